@@ -1,0 +1,1 @@
+"""A travel recommender that knows what people can afford."""
