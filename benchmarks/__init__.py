@@ -1,0 +1,1 @@
+"""Measurements of tripfit beside its peers. None of them is a test."""
