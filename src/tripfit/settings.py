@@ -9,6 +9,8 @@ Loss = Literal["squared", "logistic", "hinge"]
 PriceBasis = Literal["person", "total", "nightly"]
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal["point", "comma"]
+BookingRows = Literal["passengers", "components", "amendments"]
+DuplicatePrices = Literal["lowest", "highest"]
 
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -32,9 +34,9 @@ class ReadSettings(Settings, frozen=True, kw_only=True):
     sheet: str | None = None
     price_basis: PriceBasis | None = None
     #: What rows that share a ``booking_id`` and disagree are.
-    booking_rows: Literal["passengers", "components", "amendments"] | None = None
+    booking_rows: BookingRows | None = None
     #: Which price counts where the catalogue has one item and departure twice.
-    duplicate_prices: Literal["lowest", "highest"] | None = None
+    duplicate_prices: DuplicatePrices | None = None
     #: Keep trivago's lists at their click, as the 2019 challenge does, not at page draw.
     challenge: bool = False
 

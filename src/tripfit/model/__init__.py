@@ -1,0 +1,1 @@
+"""The trained model as a whole: training it, asking it, and its file."""

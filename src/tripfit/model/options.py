@@ -1,0 +1,129 @@
+"""From a settings file and keyword options to checked settings."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from tripfit.errors import SettingsError, did_you_mean
+from tripfit.market.policy import Policy
+from tripfit.settings import Count, ReadSettings, TrainSettings
+
+#: The path of a TOML file, or what it would hold.
+Config = str | os.PathLike[str] | Mapping[str, Any] | None
+Group = TypeVar("Group", bound=msgspec.Struct)
+
+SETTINGS = frozenset(
+    {*ReadSettings.__struct_fields__, *TrainSettings.__struct_fields__, "threads", "policy", "arms"}
+)
+COMMANDS = frozenset(
+    "budgets check estimate evaluate explain rank recommend serve similar train".split()  # noqa: SIM905
+)
+#: The commands' other options. One file serves all commands, so each accepts the others' keys.
+COMMAND_OPTIONS = frozenset(
+    """
+    bookings catalog searches out cluster format user users k destination tag min_price max_price
+    max_days depart_from depart_to only exclude include_booked today cheaper
+    test protocol report json host port log workers redis
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The settings in force for one job."""
+
+    reading: ReadSettings
+    training: TrainSettings
+    policy: Policy
+    threads: int | None
+
+
+def resolve(
+    config: Config, options: Mapping[str, Any], *, reading: ReadSettings | None = None
+) -> Options:
+    """Lay ``options`` over ``config``, and both over the ``reading`` that a model was trained with.
+
+    An option that is ``None`` counts as not given.
+    """
+    refuse_unknown(options, SETTINGS)
+    stored = msgspec.structs.asdict(reading) if reading else {}
+    values = overlay(stored, read_config(config), options)
+    policy = values.get("policy", {})
+    return Options(
+        reading=_pick(ReadSettings, values),
+        training=_pick(TrainSettings, values),
+        policy=checked(Policy, msgspec.to_builtins(policy)),
+        threads=_pick(_Resources, values).threads,
+    )
+
+
+def read_config(config: Config, command: str | None = None) -> dict[str, Any]:
+    """The file's top-level keys, under those of the table named after ``command``."""
+    if config is None or isinstance(config, Mapping):
+        document = dict(config or {})
+    else:
+        try:
+            document = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise SettingsError(f"Cannot read the settings {config}: {error.strerror}.") from None
+        except ValueError as error:
+            raise SettingsError(f"{config} is not a TOML file in UTF-8: {error}.") from None
+    tables = {name: document.pop(name) for name in COMMANDS & document.keys()}
+    for name, table in {"": document, **tables}.items():
+        if not isinstance(table, Mapping):
+            raise SettingsError(f"{name!r} names a command: write [{name}] above its options.")
+        refuse_unknown(_underscored(table), SETTINGS | COMMAND_OPTIONS, also_suggest=COMMANDS)
+    return overlay(_underscored(document), _underscored(tables.get(command or "", {})))
+
+
+def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge settings, later ones winning. Tables such as ``columns`` merge key by key."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            if isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
+                merged[name] = {**merged[name], **value}
+            elif value is not None:
+                merged[name] = value
+    return merged
+
+
+def checked(group: type[Group], values: Any) -> Group:
+    """Build a group of settings, or say which value is wrong."""
+    if isinstance(values, Mapping):
+        refuse_unknown(values, group.__struct_fields__)
+    try:
+        return msgspec.convert(values, group)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        where = f"The setting {place.rstrip('`')!r}" if place else "A setting"
+        raise SettingsError(f"{where} is wrong: {problem}.") from None
+
+
+def refuse_unknown(
+    names: Iterable[str], known: Iterable[str], also_suggest: Iterable[str] = ()
+) -> None:
+    """Stop at a misspelt name, which would otherwise be ignored in silence."""
+    known = set(known)
+    for name in names:
+        if name not in known:
+            nearest = did_you_mean(name, sorted({*known, *also_suggest}))
+            raise SettingsError(f"There is no setting {name!r}.{nearest}")
+
+
+class _Resources(msgspec.Struct):
+    threads: Count | None = None
+
+
+def _pick(group: type[Group], values: Mapping[str, Any]) -> Group:
+    return checked(group, {name: values[name] for name in values.keys() & group.__struct_fields__})
+
+
+def _underscored(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Accept ``max-price``, as the flag is spelt, for ``max_price``."""
+    return {name.replace("-", "_"): value for name, value in table.items()}
