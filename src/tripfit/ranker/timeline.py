@@ -1,0 +1,142 @@
+"""A visitor's past as bytes: what the service stores, and what the features are computed from.
+
+An event is one fixed-width record. A list is one record followed by one for each item. Records hold
+ids as ``stable_key`` and nothing from a model, so they outlive a retraining.
+
+A list's history is every packed value, joined in any order, from its own session, from the sessions
+in which its user had appeared by then, and from that user's events that name no session. The
+features read the part that came strictly before the list, within the three limits below.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tripfit.data.messages import Event, RankRequest
+from tripfit.data.vocabulary import UNKNOWN, stable_key
+
+#: Older events and lists are forgotten.
+HISTORY_SECONDS = 7 * 86_400
+#: Only the latest so many events, and lists, are read. A store may drop the others.
+MAX_EVENTS = 256
+MAX_LISTS = 8
+#: An item placed lower than this is not remembered as shown.
+MAX_SHOWN = 50
+
+RECORD = np.dtype(
+    [
+        ("item", "<i8"),  # of a list: its destination
+        ("price", "<f8"),
+        ("days", "<f8"),
+        ("place", "<i4"),  # of an item: its input position, or 0; of a list: how many items follow
+        ("session", "<i4"),
+        ("time", "<i8"),  # microseconds since 1970
+        ("step", "<i4"),
+        ("kind", "<i2"),
+        ("detail", "<i2"),  # of a list: 1 if the visitor sorted it
+    ]
+)
+Tape = NDArray[np.void]
+#: One element of a tape. Inside a kernel its fields are attributes.
+Record = Any
+
+SHOWN, BURIED, LIST, VIEW, CLICK, BOOK, CANCEL, SEARCH, FILTER, SORT = range(10)
+KINDS = {
+    "view": VIEW,
+    "click": CLICK,
+    "book": BOOK,
+    "cancel": CANCEL,
+    "search": SEARCH,
+    "filter": FILTER,
+    "sort": SORT,
+}
+IMAGE, INFO, RATING, DEALS = range(1, 5)
+DETAILS: dict[str | None, int] = {"image": IMAGE, "info": INFO, "rating": RATING, "deals": DEALS}
+
+#: A missing time or step comes before all others.
+NO_TIME = -(2**62)
+NO_STEP = -(2**31)
+MAX_STEP = 2**31 - 1
+#: A session's key only has to tell it from the same traveller's other sessions.
+SESSION_KEYS = 2**31 - 1
+
+_pack_record = struct.Struct("<qddiiqihh").pack
+_pack_item = struct.Struct("<qddi20x").pack
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def pack_event(event: Event) -> bytes:
+    """One event. A cancellation undoes a booking only if it names the item."""
+    return _pack_record(
+        UNKNOWN if event.item_id is None else stable_key(event.item_id),
+        nan if event.price is None else event.price,
+        nan if event.days is None else event.days,
+        0,
+        _session_key(event.session_id),
+        microseconds(event.timestamp),
+        _step(event.step),
+        KINDS[event.action],
+        DETAILS.get(event.detail, 0),
+    )
+
+
+def pack_list(request: RankRequest, shown: Sequence[int] | None = None) -> bytes:
+    """A list that was served. ``shown`` has the indices of ``request.items``, top first."""
+    return pack_items(
+        request, range(len(request.items))[:MAX_SHOWN] if shown is None else shown[:MAX_SHOWN]
+    )
+
+
+def pack_items(request: RankRequest, indices: Iterable[int]) -> bytes:
+    """A list's own record, then those of the chosen items in the caller's order."""
+    items = request.items
+    records = [
+        _pack_item(
+            stable_key((item := items[index]).item_id),
+            nan if item.price is None else item.price,
+            nan if item.days is None else item.days,
+            index + 1,
+        )
+        for index in sorted(indices)
+    ]
+    destination = request.context.get("destination") if request.context else None
+    head = _pack_record(
+        UNKNOWN if destination is None else stable_key(as_text(destination)),
+        nan,
+        nan,
+        len(records),
+        _session_key(request.session_id),
+        microseconds(request.timestamp),
+        _step(request.step),
+        LIST,
+        bool(request.sort),
+    )
+    return head + b"".join(records)
+
+
+def microseconds(moment: datetime | None) -> int:
+    """Time as a record holds it. A moment without a zone is in UTC."""
+    if moment is None:
+        return NO_TIME
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def as_text(value: float | bool | str) -> str:
+    """A JSON value as a file would spell it, so that ``7`` names the category ``"7"``."""
+    if isinstance(value, str):
+        return value
+    return str(value).lower().removesuffix(".0")
+
+
+def _session_key(session_id: str | None) -> int:
+    return UNKNOWN if session_id is None else stable_key(session_id) % SESSION_KEYS
+
+
+def _step(step: int | None) -> int:
+    return NO_STEP if step is None else min(max(step, NO_STEP), MAX_STEP)
