@@ -1,0 +1,109 @@
+"""Teaches Numba a fixed-width vector type and its operators. ``vector`` has the functions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    """So many lanes of one scalar type. A vector of booleans is a mask."""
+
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(name=f"Vector({element} x {lanes})")
+
+    def of(self, element: Any) -> "VectorType":
+        """The type with as many lanes of another element."""
+        return VectorType(element, self.lanes)
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+
+
+register_model(VectorType)(_VectorModel)
+
+
+def common_type(*operands: Any) -> VectorType | None:
+    """The one vector type among operands that are otherwise scalars."""
+    vectors = {kind for kind in operands if not isinstance(kind, types.Number | types.Boolean)}
+    only = vectors.pop() if len(vectors) == 1 else None
+    return only if isinstance(only, VectorType) else None
+
+
+def lane_numbers(numbers: range | list[int]) -> Any:
+    """The constant that tells a shuffle which lanes to take."""
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), list(numbers))
+
+
+def splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector with ``scalar`` in every lane."""
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, lane_numbers([0] * lanes))
+
+
+def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    """Emit operands as vectors of their common type: a scalar is cast, then fills every lane."""
+    common = common_type(*kinds)
+    assert common is not None, "the operands were typed by common_type"
+    return [
+        value
+        if kind == common
+        else splat(builder, context.cast(builder, value, kind, common.element), common.lanes)
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def _define(
+    functions: list[Any], on_floats: str | None, on_integers: str | None, symbol: str = ""
+) -> None:
+    """Define a binary operator by its LLVM instructions. Comparisons also give their symbol."""
+
+    def instruction(kind: VectorType) -> str | None:
+        return on_floats if isinstance(kind.element, types.Float) else on_integers
+
+    def typer(_context: Any) -> Callable[[Any, Any], VectorType | None]:
+        def result(left: Any, right: Any) -> VectorType | None:
+            kind = common_type(left, right)
+            if kind is None or instruction(kind) is None:
+                return None
+            return kind.of(types.boolean) if symbol else kind
+
+        return result
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = next(kind for kind in signature.args if isinstance(kind, VectorType))
+        build = getattr(builder, str(instruction(kind)))
+        operands = as_vectors(context, builder, signature.args, values)
+        return build(symbol, *operands) if symbol else build(*operands)
+
+    for function in functions:
+        type_callable(function)(typer)
+        lower_builtin(function, VectorType, VectorType)(emit)
+        for scalar in (types.Number, types.Boolean):
+            lower_builtin(function, VectorType, scalar)(emit)
+            lower_builtin(function, scalar, VectorType)(emit)
+
+
+_define([operator.add, operator.iadd], "fadd", "add")
+_define([operator.sub, operator.isub], "fsub", "sub")
+_define([operator.mul, operator.imul], "fmul", "mul")
+_define([operator.truediv, operator.itruediv], "fdiv", None)
+_define([operator.and_, operator.iand], None, "and_")
+_define([operator.or_, operator.ior], None, "or_")
+_define([operator.xor, operator.ixor], None, "xor")
+_define([operator.lshift], None, "shl")
+_define([operator.rshift], None, "lshr")  # Zeros come in from the left, whatever the sign.
+_define([operator.lt], "fcmp_ordered", "icmp_signed", "<")
+_define([operator.le], "fcmp_ordered", "icmp_signed", "<=")
+_define([operator.gt], "fcmp_ordered", "icmp_signed", ">")
+_define([operator.ge], "fcmp_ordered", "icmp_signed", ">=")
+_define([operator.eq], "fcmp_ordered", "icmp_signed", "==")
+_define([operator.ne], "fcmp_unordered", "icmp_signed", "!=")
