@@ -1,0 +1,248 @@
+"""The service's log as the canonical tables, ready to train on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+
+from tripfit.data import log_records
+from tripfit.data.log_records import EventsReceived, Header, ListServed, Place
+from tripfit.data.log_tables import AttributeCells, event_rows, impression_rows, list_rows
+from tripfit.data.messages import EPOCH, Event
+from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, Searches, conform
+from tripfit.progress import notices, task
+
+#: A list with no click yet, served this shortly before the log ends, may still get one.
+CLICK_WINDOW = timedelta(minutes=1)
+
+_BLOCK_ROWS = 100_000
+_WHEN = ["timestamp", "step"]
+
+
+@dataclass(frozen=True)
+class ServiceLog:
+    """Everything that training and estimation need from the service."""
+
+    searches: Searches
+    #: The bookings of known travellers, once each, the cancelled ones marked.
+    bookings: pl.DataFrame
+    #: Every booking id that was cancelled, whether or not the booking itself is in this log.
+    cancelled_ids: pl.Series
+    #: The weight of each arm of the last experiment.
+    arm_weights: dict[str, float]
+
+
+def is_service_log(path: Path) -> bool:
+    """Whether ``path`` is one of the service's files, or a folder that has some."""
+    if path.is_dir():
+        return any(map(Place.of_file, path.iterdir()))
+    if Place.of_file(path):
+        return True
+    with path.open("rb") as file:
+        return file.read(len(log_records.SIGNATURE)) == log_records.SIGNATURE
+
+
+def read_service_log(paths: Path | Iterable[Path]) -> ServiceLog:
+    """Read log files and folders of them. The service may still be writing."""
+    gathered = _Gathered()
+    files = _files([paths] if isinstance(paths, Path) else paths)
+    with task("Reading the service's log", len(files)) as advance:
+        for file in files:
+            gathered.read(file)
+            advance(1)
+    lists, impressions, events = gathered.tables()
+
+    events = _with_lists(_once_each(events), lists)
+    events = _with_cancellations(events)
+    impressions = _with_outcomes(impressions, lists, events)
+    return ServiceLog(
+        _searches(lists, impressions, events, gathered),
+        _bookings(events, lists),
+        events.filter(pl.col("action") == "cancel")["booking_id"].drop_nulls().unique().sort(),
+        gathered.arm_weights,
+    )
+
+
+def _files(paths: Iterable[Path]) -> list[Path]:
+    """Each file once, though it be named twice or also lie there compressed."""
+    files: dict[Place | Path, Path] = {}
+    for path in paths:
+        for file in filter(Place.of_file, sorted(path.iterdir())) if path.is_dir() else [path]:
+            files.setdefault(Place.of_file(file) or file.resolve(), file)
+    return sorted(files.values(), key=lambda file: file.name)
+
+
+class _Gathered:
+    """The records read so far, turned into columns before they pile up as Python objects."""
+
+    def __init__(self) -> None:
+        self.end = EPOCH
+        self.booking_window = timedelta(0)
+        self.arm_weights: dict[str, float] = {}
+        self._served: list[ListServed] = []
+        self._events: list[Event] = []
+        self._pending_rows = 0
+        self._blocks: list[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]] = []
+        self._contexts = AttributeCells(pl.Schema({**LISTS, "at": pl.Null}), ["destination"])
+        self._attributes = AttributeCells(IMPRESSIONS)
+
+    def read(self, file: Path) -> None:
+        for _, _, record in log_records.read_records(file):
+            self.end = max(self.end, record.at)
+            if isinstance(record, ListServed) and record.items:
+                self._served.append(record)
+                self._pending_rows += len(record.items)
+            elif isinstance(record, EventsReceived):
+                self._events += record.events
+                self._pending_rows += len(record.events)
+            elif isinstance(record, Header):
+                self.booking_window = timedelta(days=record.booking_window_days)
+                self.arm_weights = record.arms or self.arm_weights
+            if self._pending_rows >= _BLOCK_ROWS:
+                self._convert()
+
+    def tables(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        self._convert()
+        lists, impressions, events = map(pl.concat, zip(*self._blocks, strict=True))
+        return (
+            lists.with_columns(self._contexts.columns()),
+            impressions.with_columns(self._attributes.columns()),
+            events,
+        )
+
+    def _convert(self) -> None:
+        served = self._served
+        self._blocks.append((list_rows(served), impression_rows(served), event_rows(self._events)))
+        self._contexts.add([record.context for record in served])
+        self._attributes.add([item.attributes for record in served for item in record.items])
+        self._served, self._events, self._pending_rows = [], [], 0
+
+
+def _once_each(events: pl.DataFrame) -> pl.DataFrame:
+    """Events in time order, with only the earliest of each that was sent more than once."""
+    events = events.sort(*_WHEN, pl.exclude(_WHEN))
+    once = events.filter(pl.col("identity").is_null() | pl.col("identity").is_first_distinct())
+    if repeats := events.height - once.height:
+        notices.info(f"Left out {repeats:,} repeats of events that the log already had.")
+    return once.with_row_index("event")
+
+
+def _with_lists(events: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    """Give an event that names only its list the list's visitor, if another host served it."""
+    visitors = lists.select("list_id", its_session="session_id", its_user="user_id")
+    orphans = events.drop_nulls("list_id").join(visitors, on="list_id", how="anti").height
+    if orphans:
+        notices.warning(f"{orphans:,} events name a list that is not in this log.")
+    unplaced = pl.col("session_id").is_null()
+    return events.join(visitors, on="list_id", how="left", maintain_order="left").with_columns(
+        session_id=pl.coalesce("session_id", "its_session"),
+        user_id=pl.coalesce("user_id", pl.when(unplaced).then("its_user")),
+    )
+
+
+def _with_cancellations(events: pl.DataFrame) -> pl.DataFrame:
+    """Mark the bookings that were cancelled, and tell each cancellation whose booking it was."""
+    books = events.filter(pl.col("action") == "book")
+    cancels = events.filter(pl.col("action") == "cancel")
+    # Without a booking id, a cancellation is of that visitor's latest earlier booking of the item.
+    pairs = [cancels.join(books, on="booking_id", suffix="_booked")]
+    for visitor in ("session_id", "user_id"):
+        unnamed = cancels.filter(pl.col("booking_id").is_null())
+        earlier = unnamed.join(books, on=[visitor, "item_id"], suffix="_booked")
+        pairs.append(earlier.filter(pl.col("timestamp_booked") <= pl.col("timestamp")))
+    undone = (
+        pl.concat(pair.select("event", "event_booked") for pair in pairs).group_by("event").max()
+    )
+    inherited = ("session_id", "user_id", "item_id")
+    theirs = books.select(pl.col("event", *inherited).name.suffix("_booked"))
+    return events.join(
+        undone.join(theirs, on="event_booked"), on="event", how="left", maintain_order="left"
+    ).with_columns(
+        *(pl.coalesce(name, f"{name}_booked") for name in inherited),
+        cancelled=pl.col("event").is_in(undone["event_booked"].implode()),
+    )
+
+
+def _with_outcomes(
+    impressions: pl.DataFrame, lists: pl.DataFrame, events: pl.DataFrame
+) -> pl.DataFrame:
+    """Join clicks and bookings to their list: the one named, or else the last to show the item."""
+    outcomes = events.filter(pl.col("action").is_in(["click", "book"])).select(
+        *_WHEN,
+        "list_id",
+        "session_id",
+        "item_id",
+        booked=(pl.col("action") == "book") & ~pl.col("cancelled"),
+    )
+    unnamed = outcomes.filter(pl.col("list_id").is_null()).drop("list_id")
+    shown = (
+        lists.select("list_id", "session_id", *_WHEN)
+        .join(unnamed, on="session_id", how="semi")
+        .join(impressions.select("list_id", "item_id"), on="list_id")
+    )
+    matched = (
+        pl.concat([shown, unnamed], how="diagonal")
+        .sort(*_WHEN, "list_id", nulls_last=[False, False, True])
+        .with_columns(pl.col("list_id").forward_fill().over("session_id", "item_id"))
+        .drop_nulls("booked")
+    )
+    labels = (
+        pl.concat([outcomes, matched], how="diagonal")
+        .group_by("list_id", "item_id")
+        .agg(pl.col("booked").any(), clicked=pl.lit(True))
+    )
+    return impressions.join(labels, on=["list_id", "item_id"], how="left", maintain_order="left")
+
+
+def _searches(
+    lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFrame, gathered: _Gathered
+) -> Searches:
+    """Settle what is known of each list, and put the tables in their canonical order."""
+    totals = impressions.group_by("list_id").agg(length=pl.len(), labelled=pl.col("clicked").any())
+    age = pl.lit(gathered.end) - pl.min_horizontal("timestamp", "at")
+    lists = (
+        lists.join(totals, on="list_id")
+        .with_columns(
+            labelled=pl.col("labelled") | (age >= CLICK_WINDOW),
+            settled=age >= gathered.booking_window,
+            randomised=False,
+        )
+        .drop("at")
+        .sort(*_WHEN, "list_id")
+    )
+    known = lists.select("list_id", clicked="labelled", booked="settled")
+    impressions = known.join(
+        impressions, on="list_id", suffix="\0", maintain_order="left_right"
+    ).with_columns(
+        pl.coalesce(f"{outcome}\0", pl.when(outcome).then(False)).alias(outcome)
+        for outcome in ("clicked", "booked")
+    )
+    return Searches(
+        conform(lists, LISTS),
+        conform(impressions.drop("clicked\0", "booked\0"), IMPRESSIONS),
+        events.select(*ACTIONS),
+    )
+
+
+def _bookings(events: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    """Bookings with their traveller, who may have signed in elsewhere in the session."""
+    users = (
+        pl.concat(table.select("session_id", "user_id") for table in (lists, events))
+        .drop_nulls()
+        .unique()
+        .unique("session_id", keep="none")  # a session of two users names neither
+    )
+    books = events.filter(pl.col("action") == "book")
+    bookings = (
+        books.join(users, on="session_id", how="left", suffix="_seen", maintain_order="left")
+        .with_columns(user_id=pl.coalesce("user_id", "user_id_seen"))
+        .drop_nulls(["user_id", "item_id"])
+    )
+    if nameless := books.height - bookings.height:
+        notices.info(
+            f"{nameless:,} bookings in the service's log lack a user or an item. They count for "
+            "their list, and for no traveller."
+        )
+    return conform(bookings.select(name for name in BOOKINGS if name in bookings), BOOKINGS)
