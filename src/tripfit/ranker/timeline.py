@@ -10,16 +10,18 @@ features read the part that came strictly before the list, within the three limi
 
 import struct
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from math import nan
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tripfit.data.messages import Event, RankRequest
+from tripfit.data.messages import EPOCH, Event, RankRequest, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 
+#: Changes with the layout of a record, so that a store can tell stale bytes.
+TIMELINE_FORMAT = 1
 #: Older events and lists are forgotten.
 HISTORY_SECONDS = 7 * 86_400
 #: Only the latest so many events, and lists, are read. A store may drop the others.
@@ -32,7 +34,7 @@ RECORD = np.dtype(
     [
         ("item", "<i8"),  # of a list: its destination
         ("price", "<f8"),
-        ("days", "<f8"),
+        ("days", "<f8"),  # of a list: its check-in, in days since 1970
         ("place", "<i4"),  # of an item: its input position, or 0; of a list: how many items follow
         ("session", "<i4"),
         ("time", "<i8"),  # microseconds since 1970
@@ -62,13 +64,14 @@ DETAILS: dict[str | None, int] = {"image": IMAGE, "info": INFO, "rating": RATING
 NO_TIME = -(2**62)
 NO_STEP = -(2**31)
 MAX_STEP = 2**31 - 1
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
 #: A session's key only has to tell it from the same traveller's other sessions.
 SESSION_KEYS = 2**31 - 1
 
 _pack_record = struct.Struct("<qddiiqihh").pack
 _pack_item = struct.Struct("<qddi20x").pack
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+_FIRST_DAY = EPOCH.toordinal()
 
 
 def pack_event(event: Event) -> bytes:
@@ -79,7 +82,7 @@ def pack_event(event: Event) -> bytes:
         nan if event.days is None else event.days,
         0,
         _session_key(event.session_id),
-        microseconds(event.timestamp),
+        _time(event.timestamp),
         _step(event.step),
         KINDS[event.action],
         DETAILS.get(event.detail, 0),
@@ -109,22 +112,15 @@ def pack_items(request: RankRequest, indices: Iterable[int]) -> bytes:
     head = _pack_record(
         UNKNOWN if destination is None else stable_key(as_text(destination)),
         nan,
-        nan,
+        nan if request.check_in is None else request.check_in.toordinal() - _FIRST_DAY,
         len(records),
         _session_key(request.session_id),
-        microseconds(request.timestamp),
+        _time(request.timestamp),
         _step(request.step),
         LIST,
         bool(request.sort),
     )
     return head + b"".join(records)
-
-
-def microseconds(moment: datetime | None) -> int:
-    """Time as a record holds it. A moment without a zone is in UTC."""
-    if moment is None:
-        return NO_TIME
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
 
 
 def as_text(value: float | bool | str) -> str:
@@ -136,6 +132,10 @@ def as_text(value: float | bool | str) -> str:
 
 def _session_key(session_id: str | None) -> int:
     return UNKNOWN if session_id is None else stable_key(session_id) % SESSION_KEYS
+
+
+def _time(instant: datetime | None) -> int:
+    return NO_TIME if instant is None else microseconds(instant)
 
 
 def _step(step: int | None) -> int:
