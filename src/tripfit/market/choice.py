@@ -1,0 +1,37 @@
+"""Which supplier's offer stands for an item that several of them sell."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from tripfit.data.messages import Item, Offer
+from tripfit.market.policy import Policy
+
+Priced = TypeVar("Priced", Item, Offer)
+
+
+def bookable(items: list[Item], policy: Policy) -> list[Item]:
+    """The available items, each once: of several suppliers' rows for one item, the chosen one."""
+    if len({item.item_id for item in items if item.available is not False}) == len(items):
+        return items
+    rivals: dict[str, list[Item]] = {}
+    for item in items:
+        if item.available is not False:
+            rivals.setdefault(item.item_id, []).append(item)
+    return [choose(offers, policy) for offers in rivals.values()]
+
+
+def choose(offers: Sequence[Priced], policy: Policy) -> Priced:
+    """The best-paying offer within the policy's markup of the cheapest. No price is not cheap."""
+    if len(offers) == 1:
+        return offers[0]
+    priced = [(offer.price, offer) for offer in offers if offer.price is not None]
+    if not priced:
+        return offers[0]
+    dearest = min(price for price, _ in priced) * (1 + policy.max_offer_markup)
+
+    def appeal(pair: tuple[float, Priced]) -> tuple[float, float]:
+        price, offer = pair
+        margin = policy.commission * price if offer.margin is None else offer.margin
+        return (offer.bid or 0.0) + policy.bookings_per_click * margin, -price
+
+    return max((pair for pair in priced if pair[0] <= dearest), key=appeal)[1]

@@ -1,0 +1,94 @@
+"""Minimum exposure for suppliers and for new items."""
+
+import numpy as np
+
+from tripfit.data.arrays import Doubles, Longs
+from tripfit.kernels.jit import subroutine
+from tripfit.market.slate import DEPTH, Slate, breaks_cap, copy_into, expected, swap_loss
+
+# Keys lie between 0 and 1. The step passes 1 in round 12, which leaves 8 to settle rival claims.
+_FIRST_STEP, _GROWTH, _ROUNDS = 0.01, 1.5, 20
+
+
+@subroutine
+def debts(slate: Slate, order: Longs) -> Doubles:
+    """The attention still owed to each group; negative where it has more than its due."""
+    supplier, novelty, attention = slate.supplier, slate.novelty, slate.attention
+    debt = np.empty(len(slate.owed))
+    for group in range(len(debt)):
+        debt[group] = slate.owed[group]
+    for place in range(len(order)):
+        debt[supplier[order[place]]] -= attention[place]
+        debt[novelty[order[place]]] -= attention[place]
+    return debt
+
+
+@subroutine
+def shortfall(debt: Doubles) -> float:
+    """The attention owed to all groups together."""
+    total = 0.0
+    for amount in debt:
+        total += max(amount, 0.0)
+    return total
+
+
+@subroutine
+def transfer(debt: Doubles, groups: Longs, upper: int, lower: int, attention: float) -> None:
+    """Book the attention that row ``lower`` takes from ``upper`` in passing it."""
+    debt[groups[lower]] -= attention
+    debt[groups[upper]] += attention
+
+
+@subroutine
+def raise_exposure(slate: Slate, key: Doubles, least_relevance: float, order: Longs) -> float:
+    """Lift the items of groups that are owed attention, and return the shortfall that remains.
+
+    This is dual ascent: a group's keys get a bonus that grows each round while it is owed, so the
+    places that cost least are taken first.
+    """
+    debt = debts(slate, order)
+    least = shortfall(debt)
+    bonus = np.zeros(len(debt))
+    trial = np.empty(len(order), np.int64)
+    copy_into(trial, order)
+    room = expected(slate.relevance, slate.attention, order) - least_relevance
+    step = _FIRST_STEP
+    for _ in range(_ROUNDS):
+        if least <= 0 or room < 0:
+            break
+        for group in range(len(debt)):
+            bonus[group] += step if debt[group] > 0 else 0.0
+        step *= _GROWTH
+        room = _lift_owed(slate, key, bonus, debt, room, trial)
+        remaining = shortfall(debt)
+        if remaining < least - 1e-12:
+            least = remaining
+            copy_into(order, trial)
+    return least
+
+
+@subroutine
+def _lift_owed(
+    slate: Slate, key: Doubles, bonus: Doubles, debt: Doubles, room: float, order: Longs
+) -> float:
+    """One pass of insertion sort for the owed rows. Returns the relevance left to spend."""
+    supplier, novelty = slate.supplier, slate.novelty
+    relevance, attention = slate.relevance, slate.attention
+    for start in range(1, min(len(order), DEPTH)):
+        row = order[start]
+        for place in range(start - 1, -1, -1):
+            if debt[supplier[row]] <= 0 and debt[novelty[row]] <= 0:
+                break
+            upper = order[place]
+            claim = key[row] + bonus[supplier[row]] + bonus[novelty[row]]
+            if claim <= key[upper] + bonus[supplier[upper]] + bonus[novelty[upper]]:
+                break
+            loss = swap_loss(relevance, attention, place, upper, row)
+            if loss > room or breaks_cap(supplier, order, place, row, slate.page, slate.cap):
+                break
+            room -= loss
+            gained = attention[place] - attention[place + 1]
+            transfer(debt, supplier, upper, row, gained)
+            transfer(debt, novelty, upper, row, gained)
+            order[place], order[place + 1] = row, upper
+    return room
