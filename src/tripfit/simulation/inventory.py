@@ -104,7 +104,7 @@ def draw_inventory(
     else:
         launch = np.full(count, launch_day)
     is_hotel = rng.random(count) < 0.45
-    known_for = np.where(THEME_SHARES > THEME_SHARES.min(), THEME_SHARES, 0)[place]
+    known_for = np.where(THEME_SHARES.min() < THEME_SHARES, THEME_SHARES, 0)[place]
     theme = pick(rng, known_for)
     others = known_for * (np.arange(known_for.shape[1]) != theme[:, None])
     stars = rng.choice([2, 3, 4, 5], count, p=[0.17, 0.36, 0.32, 0.15])
