@@ -61,7 +61,7 @@ def brochure(inventory: Inventory, day: float) -> pl.DataFrame:
 
 def _wording(inventory: Inventory) -> pl.DataFrame:
     def one_of(count: int, occasion: int) -> np.ndarray:
-        return (fate(inventory.salt, np.array([1 << 20 | occasion])) * count).astype(np.int64)
+        return np.asarray(fate(inventory.salt, np.array([1 << 20 | occasion])) * count, np.int64)
 
     grade = inventory.stars - 2
     parts = pl.DataFrame(

@@ -130,4 +130,4 @@ def respond(lists: Lists, rows: slice, position: np.ndarray) -> Response:
 
 def view_detail(luck: np.ndarray) -> np.ndarray:
     """Which of ``VIEW_DETAILS`` was viewed: most often the first."""
-    return (luck[..., 3] ** 2 * len(VIEW_DETAILS)).astype(np.int64)
+    return np.asarray(luck[..., 3] ** 2 * len(VIEW_DETAILS), np.int64)

@@ -26,7 +26,7 @@ def fate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     for multiplier in (0x85EBCA6B, 0xC2B2AE35):
         mixed ^= mixed >> np.uint32(15)
         mixed *= np.uint32(multiplier)
-    return (mixed >> np.uint32(8)).astype(np.float32) / np.float32(1 << 24)
+    return np.asarray((mixed >> np.uint32(8)).astype(np.float32) / np.float32(1 << 24))
 
 
 def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ class Inventory:
 
 
 def _week(day: np.ndarray) -> np.ndarray:
-    return np.floor(day / 7).astype(np.int64)
+    return np.asarray(np.floor(day / 7), np.int64)
 
 
 def draw_inventory(

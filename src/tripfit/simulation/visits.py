@@ -70,7 +70,7 @@ class Visit:
             if response.clicked[0, column]:
                 seconds = reached + browsing.SECONDS_TO_CLICK
                 events.append(self._event("click", column, seconds, list_id))
-        for column in np.flatnonzero(response.booked[0]):
+        for column in np.flatnonzero(response.booked[0]).tolist():
             events.append(self._event("book", column, browsing.SECONDS_TO_BOOK, list_id))
             events[-1].user_id = self.traveller_id
             events[-1].booking_id = f"{self.request.session_id}-booking"
