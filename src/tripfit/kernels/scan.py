@@ -1,0 +1,280 @@
+"""The kernel behind ``top_k``.
+
+Users are taken ``LANES`` at a time. For each panel of items, one vector with a *user* in each lane
+bounds their scores there. Only those whose bound reaches their k-th score so far then score the
+panel, with an *item* in each lane, while it is in the nearest cache. The pruning is exact: a bound
+adds its terms in the score's own order, and rounding cannot reverse an inequality.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tripfit.kernels.heap import LOWEST, drain, key_of, replace_worst, score_of
+from tripfit.kernels.jit import kernel, subroutine
+from tripfit.kernels.panels import (
+    BIAS,
+    BOXES,
+    COSTS,
+    DAYS,
+    FEWEST_DAYS,
+    LOWEST_PRICE,
+    PANEL,
+    PRICE,
+    RADIUS,
+    TOP_BIAS,
+    VECTORS,
+)
+from tripfit.kernels.similarity import Similarity, similarity_at
+from tripfit.kernels.sparse import Sparse
+from tripfit.kernels.vector import (
+    LANES,
+    Pointer,
+    Vector,
+    broadcast,
+    fma,
+    gather,
+    lane_bits,
+    load,
+    lowest_bit,
+    pointer,
+    select,
+    store,
+)
+
+#: The columns of ``Users.wishes``. A cost takes two.
+MAX_PRICE, MAX_DAYS, GROUP, COST, TOP_SIMILARITY, WISHES = 0, 1, 2, 3, 5, 6
+#: The lines of ``Scratch.lanes`` after the two caps. The user's own columns come last.
+KTH_SCORE, REACH, TOP_GROUP_TERM, BOUND, COLUMNS = range(2, 7)
+_ZERO = np.float32(0)
+
+
+class Items(NamedTuple):
+    lines: NDArray[np.float32]
+    bounds: NDArray[np.float32]
+    rows: NDArray[np.int32]
+    slots: NDArray[np.int32]
+    groups: NDArray[np.int32]
+    eligible: NDArray[np.uint8]  # empty if all are
+
+
+class Users(NamedTuple):
+    vectors: NDArray[np.float32]
+    wishes: NDArray[np.float64]
+
+
+class Terms(NamedTuple):
+    """The sparse parts of the score. An absent one has no offsets."""
+
+    items: Sparse
+    history: Sparse
+    neighbours: Sparse
+    groups: Sparse
+
+
+class Scratch(NamedTuple):
+    """The state of the users in hand, each of whom has a lane."""
+
+    heaps: NDArray[np.int64]  # lane × k
+    item_terms: NDArray[np.float32]  # lane × slot, zeroed again as the scan passes
+    touched: NDArray[np.uint8]  # panel × lane: whether it has item terms
+    group_terms: NDArray[np.float32]  # lane × (group + 1)
+    lanes: NDArray[np.float32]  # line × lane
+    scores: NDArray[np.float32]  # one panel's
+
+
+@kernel
+def scan(
+    items: Items,
+    factors: int,
+    similarity: Similarity,
+    users: Users,
+    terms: Terms,
+    scratch: Scratch,
+    rows: NDArray[np.int32],
+    scores: NDArray[np.float32],
+) -> None:
+    """Fill ``rows`` and ``scores``."""
+    count, k = rows.shape
+    for first in range(0, count, LANES):
+        in_hand = min(LANES, count - first)
+        for lane in range(in_hand):
+            _take_user(users, first + lane, factors, pointer(scratch.lanes, lane))
+            _spread_item_terms(terms, first + lane, items.slots, scratch, lane)
+            _spread_group_terms(terms.groups, first + lane, scratch, lane)
+        for panel in range(len(items.lines)):
+            _scan_panel(items, panel, factors, similarity, users, first, in_hand, scratch)
+        for lane in range(in_hand):
+            user = first + lane
+            heap = pointer(scratch.heaps, lane * k)
+            drain(heap, k, pointer(rows, user * k), pointer(scores, user * k))
+            for entry in _entries(terms.groups, user):
+                scratch.group_terms[lane, terms.groups.columns[entry] + 1] = 0
+
+
+@subroutine
+def _entries(rows: Sparse, row: int) -> range:
+    offsets = pointer(rows.offsets, row)
+    return range(offsets[0], offsets[1]) if len(rows.offsets) else range(0)
+
+
+@subroutine
+def _take_user(users: Users, user: int, factors: int, lane: Pointer) -> None:
+    """Write what bounds a user's scores into their lane."""
+    columns = users.vectors.shape[1]
+    vector, wishes = pointer(users.vectors, user * columns), pointer(users.wishes, user * WISHES)
+    square = 0.0
+    for column in range(factors):
+        square += np.float64(vector[column]) * vector[column]
+    for column in range(factors, columns):
+        lane[(COLUMNS + column - factors) * LANES] = vector[column]
+    lane[REACH * LANES] = np.sqrt(square) * wishes[TOP_SIMILARITY]
+    lane[MAX_PRICE * LANES], lane[MAX_DAYS * LANES] = wishes[MAX_PRICE], wishes[MAX_DAYS]
+    lane[KTH_SCORE * LANES] = LOWEST
+
+
+@subroutine
+def _spread_item_terms(
+    terms: Terms, user: int, slots: NDArray[np.int32], scratch: Scratch, lane: int
+) -> None:
+    sums = pointer(scratch.item_terms, lane * scratch.item_terms.shape[1])
+    touched = pointer(scratch.touched, lane)
+    linked, strengths = pointer(terms.neighbours.columns, 0), pointer(terms.neighbours.values, 0)
+    for entry in _entries(terms.history, user):
+        weight = terms.history.values[entry]
+        for link in _entries(terms.neighbours, terms.history.columns[entry]):
+            _add_term(sums, touched, linked[link], weight * strengths[link])
+    named, values = pointer(terms.items.columns, 0), pointer(terms.items.values, 0)
+    for entry in _entries(terms.items, user):
+        _add_term(sums, touched, pointer(slots, 0)[named[entry]], values[entry])
+
+
+@subroutine
+def _add_term(sums: Pointer, touched: Pointer, slot: int, term: np.float32) -> None:
+    sums[slot] += term
+    touched[np.uint32(slot) // PANEL * LANES] = 1
+
+
+@subroutine
+def _spread_group_terms(groups: Sparse, user: int, scratch: Scratch, lane: int) -> None:
+    sums = pointer(scratch.group_terms, lane * scratch.group_terms.shape[1] + 1)
+    top = _ZERO
+    for entry in _entries(groups, user):
+        group = groups.columns[entry]
+        sums[group] += groups.values[entry]
+        top = sums[group] if sums[group] > top else top
+    scratch.lanes[TOP_GROUP_TERM, lane] = top
+
+
+@subroutine
+def _bound_panel(bounds: Pointer, boxes: int, lanes: Pointer) -> Vector:
+    """For each user, a score that no item of the panel passes, item terms apart."""
+    bound = load(lanes, REACH * LANES, LANES) * bounds[RADIUS]
+    for box in range(boxes):
+        weights = load(lanes, (COLUMNS + box) * LANES, LANES)
+        low, high = weights * bounds[BOXES + 2 * box], weights * bounds[BOXES + 2 * box + 1]
+        bound += select(low > high, low, high)
+    too_dear = load(lanes, MAX_PRICE * LANES, LANES) < bounds[LOWEST_PRICE]
+    too_long = load(lanes, MAX_DAYS * LANES, LANES) < bounds[FEWEST_DAYS]
+    bound = bound + bounds[TOP_BIAS] + load(lanes, TOP_GROUP_TERM * LANES, LANES)
+    return select(too_dear | too_long, -np.inf, bound)
+
+
+@subroutine
+def _scan_panel(
+    items: Items,
+    panel: int,
+    factors: int,
+    similarity: Similarity,
+    users: Users,
+    first: int,
+    in_hand: int,
+    scratch: Scratch,
+) -> None:
+    """Offer the panel's items to each user in hand who might take one."""
+    columns, start, lanes = users.vectors.shape[1], panel * PANEL, pointer(scratch.lanes, 0)
+    bounds = pointer(items.bounds, panel * items.bounds.shape[1])
+    bound = _bound_panel(bounds, columns - factors, lanes)
+    marks = load(scratch.touched, panel * LANES, LANES)
+    touched = lane_bits(marks != 0)
+    waiting = touched | lane_bits(bound >= load(lanes, KTH_SCORE * LANES, LANES))
+    waiting &= (1 << in_hand) - 1
+    if not waiting:
+        return
+    store(scratch.touched, panel * LANES, marks & 0)
+    store(lanes, BOUND * LANES, bound)
+    lines, bias = pointer(items.lines, start * (VECTORS + columns)), broadcast(_ZERO, PANEL)
+    bias_read = False
+    while waiting:
+        lane = lowest_bit(waiting)
+        waiting &= waiting - 1
+        kth, terms = pointer(lanes, KTH_SCORE * LANES + lane), broadcast(_ZERO, PANEL)
+        if touched >> lane & 1:
+            spread = pointer(scratch.item_terms, lane * len(items.rows) + start)
+            terms = load(spread, 0, PANEL)
+            store(spread, 0, broadcast(_ZERO, PANEL))
+            if not lane_bits(terms + lanes[BOUND * LANES + lane] >= kth[0]):
+                continue
+        if not bias_read:
+            bias, bias_read = _eligible_bias(items, lines, start), True
+        wishes = pointer(users.wishes, (first + lane) * WISHES)
+        groups = load(items.groups, start, PANEL)
+        allowed = _allowed(lines, groups, wishes) & (bias > -np.inf)
+        if not lane_bits(allowed):
+            continue
+        vector = pointer(users.vectors, (first + lane) * columns)
+        scores = _taste(lines, vector, columns, similarity, wishes) + bias
+        if scratch.group_terms.shape[1] > 1:
+            scores += gather(scratch.group_terms, lane * scratch.group_terms.shape[1], groups)
+        scores += terms
+        offered = lane_bits(allowed & (scores >= kth[0]))
+        if offered:
+            _offer(scores, offered, pointer(items.rows, start), scratch, lane)
+
+
+@subroutine
+def _eligible_bias(items: Items, lines: Pointer, start: int) -> Vector:
+    bias = load(lines, BIAS * PANEL, PANEL)
+    if len(items.eligible):
+        return select(gather(items.eligible, 0, load(items.rows, start, PANEL)) != 0, bias, -np.inf)
+    return bias
+
+
+@subroutine
+def _allowed(lines: Pointer, groups: Vector, wishes: Pointer) -> Vector:
+    affordable = load(lines, PRICE * PANEL, PANEL) <= wishes[MAX_PRICE]
+    short_enough = load(lines, DAYS * PANEL, PANEL) <= wishes[MAX_DAYS]
+    return affordable & short_enough & ((groups == wishes[GROUP] + 1) | (wishes[GROUP] < 0))
+
+
+@subroutine
+def _taste(
+    lines: Pointer, vector: Pointer, columns: int, similarity: Similarity, wishes: Pointer
+) -> Vector:
+    even = odd = broadcast(_ZERO, PANEL)  # Two sums, so that neither waits for its last step.
+    for column in range(0, columns - 1, 2):
+        even = fma(load(lines, (VECTORS + column) * PANEL, PANEL), vector[column], even)
+        odd = fma(load(lines, (VECTORS + column + 1) * PANEL, PANEL), vector[column + 1], odd)
+    if columns & 1:
+        even = fma(load(lines, (VECTORS + columns - 1) * PANEL, PANEL), vector[columns - 1], even)
+    if not similarity.decay:
+        return even + odd
+    across = load(lines, COSTS * PANEL, PANEL) - wishes[COST]
+    down = load(lines, (COSTS + 1) * PANEL, PANEL) - wishes[COST + 1]
+    return (even + odd) * similarity_at(similarity, across, down)
+
+
+@subroutine
+def _offer(scores: Vector, offered: int, rows: Pointer, scratch: Scratch, lane: int) -> None:
+    """Put the offered items into a user's heap, where they beat its worst."""
+    k = scratch.heaps.shape[1]
+    heap, spilled = pointer(scratch.heaps, lane * k), pointer(scratch.scores, 0)
+    store(spilled, 0, scores)
+    while offered:
+        item = lowest_bit(offered)
+        offered &= offered - 1
+        key = key_of(spilled[item], rows[item])
+        if key > heap[0]:
+            replace_worst(heap, k, key)
+    pointer(scratch.lanes, KTH_SCORE * LANES)[lane] = score_of(heap[0])

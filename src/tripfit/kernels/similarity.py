@@ -1,0 +1,32 @@
+"""How alike two points of the plane are, for training and for top-k alike."""
+
+import math
+from typing import NamedTuple
+
+from tripfit.kernels.jit import subroutine
+from tripfit.kernels.vector import Vector, fma
+from tripfit.kernels.vector_math import exp
+
+
+class Similarity(NamedTuple):
+    """``peak · exp(-decay · d²)`` if it is ``gaussian``, and otherwise ``peak - decay · d²``."""
+
+    gaussian: bool
+    peak: float
+    decay: float
+
+    @classmethod
+    def density(cls, variance: float, dimensions: int = 2) -> "Similarity":
+        """The density of a round Gaussian about one of the points."""
+        return cls(True, (2 * math.pi * variance) ** (-dimensions / 2), 1 / (2 * variance))
+
+
+CONSTANT = Similarity(False, 1.0, 0.0)
+QUADRATIC = Similarity(False, 1.0, 1.0)
+
+
+@subroutine
+def similarity_at(similarity: Similarity, across: Vector, down: Vector) -> Vector:
+    """The similarity of points that lie so far apart on the two axes."""
+    fall = fma(across, across, down * down) * -similarity.decay
+    return exp(fall) * similarity.peak if similarity.gaussian else fall + similarity.peak
