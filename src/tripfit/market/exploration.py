@@ -19,7 +19,7 @@ def add_trials(
     orders: Longs,
     chances: Doubles,
 ) -> int:
-    """Put trial lists after ``orders[0]``, share out the chances, and return how many lists there are.
+    """Put trial lists after ``orders[0]``, share out the chances, and count the lists.
 
     A trial is the most relevant list with one of the most uncertain items lifted as far as the
     allowance and the cap let it go. Its chance goes with what it can teach: the item's uncertainty
@@ -62,7 +62,7 @@ def _lift(slate: Slate, start: int, room: float, order: Longs) -> int:
 
 @subroutine
 def draw(chances: Doubles, count: int, seed: int) -> int:
-    """Pick one of the first ``count`` lists. SplitMix64 makes even consecutive seeds independent."""
+    """Pick one of the first ``count`` lists. SplitMix64 makes consecutive seeds independent."""
     bits = np.uint64(seed) + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

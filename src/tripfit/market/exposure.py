@@ -40,11 +40,18 @@ def transfer(debt: Doubles, groups: Longs, upper: int, lower: int, attention: fl
 
 
 @subroutine
+def robs(debt: Doubles, groups: Longs, upper: int, lower: int, attention: float) -> bool:
+    """Whether that transfer would leave the upper row's group owed."""
+    return bool(groups[upper] != groups[lower] and debt[groups[upper]] + attention > 1e-12)
+
+
+@subroutine
 def raise_exposure(slate: Slate, key: Doubles, least_relevance: float, order: Longs) -> float:
     """Lift the items of groups that are owed attention, and return the shortfall that remains.
 
     This is dual ascent: a group's keys get a bonus that grows each round while it is owed, so the
-    places that cost least are taken first.
+    places that cost least are taken first. Only every third round may take attention that another
+    group needs: if all did, two groups could trade one place for ever.
     """
     debt = debts(slate, order)
     least = shortfall(debt)
@@ -53,13 +60,13 @@ def raise_exposure(slate: Slate, key: Doubles, least_relevance: float, order: Lo
     copy_into(trial, order)
     room = expected(slate.relevance, slate.attention, order) - least_relevance
     step = _FIRST_STEP
-    for _ in range(_ROUNDS):
+    for round_ in range(_ROUNDS):
         if least <= 0 or room < 0:
             break
         for group in range(len(debt)):
             bonus[group] += step if debt[group] > 0 else 0.0
         step *= _GROWTH
-        room = _lift_owed(slate, key, bonus, debt, room, trial)
+        room = _lift_owed(slate, key, bonus, debt, room, round_ % 3 == 2, trial)
         remaining = shortfall(debt)
         if remaining < least - 1e-12:
             least = remaining
@@ -69,7 +76,13 @@ def raise_exposure(slate: Slate, key: Doubles, least_relevance: float, order: Lo
 
 @subroutine
 def _lift_owed(
-    slate: Slate, key: Doubles, bonus: Doubles, debt: Doubles, room: float, order: Longs
+    slate: Slate,
+    key: Doubles,
+    bonus: Doubles,
+    debt: Doubles,
+    room: float,
+    may_rob: bool,
+    order: Longs,
 ) -> float:
     """One pass of insertion sort for the owed rows. Returns the relevance left to spend."""
     supplier, novelty = slate.supplier, slate.novelty
@@ -86,8 +99,12 @@ def _lift_owed(
             loss = swap_loss(relevance, attention, place, upper, row)
             if loss > room or breaks_cap(supplier, order, place, row, slate.page, slate.cap):
                 break
-            room -= loss
             gained = attention[place] - attention[place + 1]
+            if not may_rob and (
+                robs(debt, supplier, upper, row, gained) or robs(debt, novelty, upper, row, gained)
+            ):
+                break
+            room -= loss
             transfer(debt, supplier, upper, row, gained)
             transfer(debt, novelty, upper, row, gained)
             order[place], order[place + 1] = row, upper

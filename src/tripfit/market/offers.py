@@ -80,12 +80,10 @@ class OfferBook:
             if offer.expires_at is not None:
                 terms["expires_at"] = expiry = _zoned(offer.expires_at)
                 heapq.heappush(self._expiries, (expiry, offer.item_id))
-            elif offer.price is not None or (offer.available and "price" not in stated):
-                # A new price ends the old expiry, but "available" alone revives no stale price.
-                terms["expires_at"] = None
+            elif offer.price is not None:
+                terms["expires_at"] = None  # the old expiry was the old price's
             for term, said in terms.items():
-                if term not in stated or stated[term][0] < stamp:
-                    stated[term] = (stamp, said)
+                _keep_latest(stated, term, stamp, said)
         if len(self._expiries) > 2 * self._size + 1000:
             self._drop_superseded_expiries()
 
@@ -209,14 +207,22 @@ class OfferBook:
         )
 
 
+def _keep_latest(stated: Stated, term: str, stamp: Stamp, said: object) -> None:
+    if term not in stated or stated[term][0] < stamp:
+        stated[term] = (stamp, said)
+
+
 def _merge(item_id: str, supplier_id: str | None, layers: list[dict[str | None, Stated]]) -> Offer:
-    statements = [
-        (stamp, term, said)
-        for layer in layers
-        for speaker in {None, supplier_id}
-        for term, (stamp, said) in layer.get(speaker, {}).items()
-    ]
-    terms = {term: said for _, term, said in sorted(statements, key=lambda entry: entry[0])}
+    latest: Stated = {}
+    for layer in layers:
+        for speaker in {None, supplier_id}:
+            for term, (stamp, said) in layer.get(speaker, {}).items():
+                _keep_latest(latest, term, stamp, said)
+    terms = {term: said for term, (_, said) in latest.items()}
+    # Being called available outlasts an earlier expiry, unless that would revive a stale price.
+    reopened = terms.get("available") and "price" not in terms and "expires_at" in terms
+    if reopened and latest["available"][0] > latest["expires_at"][0]:
+        del terms["expires_at"]
     return Offer(item_id=item_id, supplier_id=supplier_id, **terms)
 
 

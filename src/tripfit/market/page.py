@@ -26,7 +26,7 @@ def fillable(supplier: Longs, page: int, cap: int) -> int:
 
 @subroutine
 def fill_page(slate: Slate, key: Doubles, ranked: Longs, diversity: float, order: Longs) -> None:
-    """Write ``ranked`` to ``order``, giving each place on the page to the best row that may have it.
+    """Write ``ranked`` to ``order``, giving each place on the page to the best row allowed.
 
     Each row placed multiplies the others' keys, which are at least 0, by 1 − diversity × likeness.
     Without diversity, no order under the cap has a higher expected key: the cap is a matroid.

@@ -19,9 +19,9 @@ INPUTS = 12
 (MARGIN, BID, SUPPLIER, MIN_EXPOSURE, DESTINATION, PROBE) = range(6, INPUTS)
 
 #: The rows of its output. By place: the chance of the drawn item being there. By item: its expected
-#: attention, its chance of being at the place probed, and its expected money once looked at.
-OUTPUTS = 4
-PROPENSITY, ATTENTION, PROBED, VALUE = range(OUTPUTS)
+#: attention, and its chance of being at the place probed.
+OUTPUTS = 3
+PROPENSITY, ATTENTION, PROBED = range(OUTPUTS)
 
 Rules = tuple[float, bool, float, int, int, float, float, float, float]
 
@@ -56,7 +56,6 @@ def plan(
         drawn = orders[draw(chances, count, seeds[index])]
         for place in range(stop - start):
             order[start + place] = drawn[place]
-            outputs[VALUE, start + place] = slate.value[place]
             for option in range(count):
                 row, chance = orders[option, place], chances[option]
                 outputs[PROPENSITY, start + place] += chance * (row == drawn[place])
@@ -139,7 +138,7 @@ def _known(number: float, otherwise: float) -> float:
 
 
 def attention_curve(examination: Floats | Doubles, places: int) -> Doubles:
-    """The examination curve over at least ``places``: never rising, and as 1/position past its end."""
+    """The examination curve over at least ``places``: never rising, and 1/position past its end."""
     curve = np.minimum.accumulate(examination, dtype=np.float64) if len(examination) else np.ones(1)
     if places <= len(curve):
         return curve

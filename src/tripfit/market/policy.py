@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from tripfit.errors import SettingsError
 from tripfit.settings import Count, Settings
@@ -41,7 +41,7 @@ class Policy(Settings, frozen=True, kw_only=True):
     diversity: Share = 0.0
 
     #: Supplier id → the least share of a list's attention for its items.
-    min_exposure: dict[str, Share] = {}
+    min_exposure: dict[str, Share] = field(default_factory=dict)
     #: The least share of a list's attention for new items.
     min_new_exposure: Share = 0.0
     #: Every supplier gets at least this much of the attention that a random order would give it.

@@ -14,7 +14,7 @@ MOST_VIEWS = 16
 
 
 class Storefront:
-    """Views of one recommender by check-in, each patched with only what changed since its last use."""
+    """Views of one recommender by check-in, each patched with what changed since its last use."""
 
     def __init__(self, recommender: "Recommender", book: OfferBook, policy: Policy) -> None:
         self._recommender, self._book, self._policy = recommender, book, policy

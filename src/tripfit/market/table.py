@@ -26,10 +26,8 @@ class Plan:
     propensity: Doubles
     #: By row of the table, over all draws: its expected attention,
     attention: Doubles
-    #: its chance of the place in the table's ``position`` column,
+    #: and its chance of the place in the table's ``position`` column.
     chance_of_position: Doubles
-    #: and its expected money once looked at.
-    value: Doubles
 
 
 class ScoredLists:
@@ -80,7 +78,6 @@ class ScoredLists:
             propensity=outputs[planner.PROPENSITY],
             attention=outputs[planner.ATTENTION],
             chance_of_position=outputs[planner.PROBED],
-            value=outputs[planner.VALUE],
         )
 
     def _floors(self, policy: Policy) -> Doubles | float:

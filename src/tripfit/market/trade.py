@@ -4,7 +4,7 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
-from tripfit.market.exposure import debts, raise_exposure, transfer
+from tripfit.market.exposure import debts, raise_exposure, robs, transfer
 from tripfit.market.page import fill_page
 from tripfit.market.slate import (
     DEPTH,
@@ -120,8 +120,8 @@ def _spend_remainder(slate: Slate, least_relevance: float, keep_page: bool, orde
                 continue
             taken = attention[place] - attention[place + 1]
             if not (
-                (supplier[upper] != supplier[lower] and debt[supplier[upper]] + taken > 1e-12)
-                or (novelty[upper] != novelty[lower] and debt[novelty[upper]] + taken > 1e-12)
+                robs(debt, supplier, upper, lower, taken)
+                or robs(debt, novelty, upper, lower, taken)
                 or (keep_page and place == slate.page - 1)
                 or breaks_cap(supplier, order, place, lower, slate.page, slate.cap)
             ):
