@@ -19,8 +19,7 @@ PLAIN = Policy()
 
 def book_of(*offers):
     book = OfferBook()
-    for terms in offers:
-        book.update([Offer(item_id="h", **terms)], NOW)
+    book.update(enumerate(Offer(item_id="h", **terms) for terms in offers))
     return book
 
 
@@ -103,14 +102,14 @@ def test_a_rival_takes_over_from_a_sold_out_supplier():
     assert quote(book).supplier_id == "near"
     assert quote(book, supplier_id="cheap") is None
     assert quote(book, supplier_id="stranger", price=7).margin == 5
-    book.update([Offer(item_id="h", supplier_id="near", available=False)], NOW)
+    book.update([(99, Offer(item_id="h", supplier_id="near", available=False))])
     assert quote(book) is None
     assert book.best_offer("h", None, NOW, PLAIN).available is False
 
 
 def test_changes_include_expiries_and_are_reported_once():
     book = book_of({"price": 1, "expires_at": NOW + HOUR})
-    book.update([Offer(item_id="g", price=2)], NOW)
+    book.update([(99, Offer(item_id="g", price=2))])
     changed, mark = book.changes(0, NOW)
     assert sorted(changed) == ["g", "h"]
     assert book.changes(mark, NOW) == ([], mark)
@@ -120,21 +119,22 @@ def test_changes_include_expiries_and_are_reported_once():
 def test_a_full_book_refuses_new_keys_until_past_check_ins_are_forgotten():
     book = OfferBook(max_offers=2)
     held = [Offer(item_id="h", check_in=day, price=1) for day in (JUNE, JULY)]
-    book.update(held, NOW)
+    book.update(enumerate(held))
     book.check_room(held)
     with pytest.raises(DataError, match="at most 2"):
         book.check_room([Offer(item_id="g")])
     book.forget_before(JULY)
     book.check_room([Offer(item_id="g")])
     assert len(book) == 1
+    assert (set(book.dated(JUNE)), set(book.dated(JULY))) == (set(), {"h"})
 
 
 def test_refreshing_one_offer_keeps_memory_bounded():
     book = OfferBook()
     for second in range(5000):
-        book.update([Offer(item_id="h", price=1, expires_at=NOW + HOUR * (1 + second))], NOW)
+        book.update([(second, Offer(item_id="h", price=1, expires_at=NOW + HOUR * (1 + second)))])
     assert len(book._expiries) < 1100
-    assert len(book.snapshot()) == 1
+    assert len(list(book.snapshot())) == 1
 
 
 def maybe(*values):
@@ -160,18 +160,18 @@ def answers(book):
 @settings(max_examples=300)
 @given(st.lists(offers, max_size=8), st.randoms())
 def test_a_snapshot_or_a_shuffled_log_rebuilds_the_same_book(made, random):
-    log = [(NOW + index * HOUR, offer) for index, offer in enumerate(made)]
+    log = list(enumerate(made))
 
     def replayed(entries):
         book = OfferBook()
-        for when, offer in entries:
-            book.update([offer], when)
+        for entry in entries:
+            book.update([entry])
             answers(book)
         return book
 
     book = replayed(log)
     assert answers(replayed(book.snapshot())) == answers(book)
-    assert answers(replayed(random.sample(log, len(log)))) == answers(book)
+    assert answers(replayed(random.sample(log * 2, 2 * len(log)))) == answers(book)
 
 
 def test_arms_follow_their_weights_whatever_their_order():

@@ -5,7 +5,7 @@ speaks for all of them; where several offers speak of one term, the latest count
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, date, datetime
 from itertools import count, takewhile
 from typing import Any
@@ -22,13 +22,10 @@ MAX_OFFERS = 1_000_000
 _DESCRIPTION = ("name", "days", "destination", "tags", "description")
 _TERMS = ("price", "available", "margin", "bid", "expires_at", *_DESCRIPTION)
 
-#: When an offer was received, and its serial number to settle ties.
-Stamp = tuple[datetime, int]
-#: Term → (the stamp of the offer that stated it, what it said).
-Stated = dict[str, tuple[Stamp, Any]]
+#: Term → (the serial number of the offer that stated it, what it said).
+Stated = dict[str, tuple[int, Any]]
 #: Check-in → supplier → terms.
 Calendar = dict[date | None, dict[str | None, Stated]]
-_NEVER: Stamp = (datetime.min.replace(tzinfo=UTC), 0)
 
 
 class OfferBook:
@@ -38,9 +35,9 @@ class OfferBook:
         self.max_offers = max_offers
         self._calendars: dict[str, Calendar] = {}
         self._size = 0
-        self._check_ins: set[date | None] = set()
-        self._serials = count(1)
-        self._changed: dict[str, int] = {}  # item → serial number, the latest last
+        self._dated: dict[date, set[str]] = {}
+        self._marks = count(1)
+        self._changed: dict[str, int] = {}  # item → mark, the latest last
         self._expiries: list[tuple[datetime, str]] = []  # a heap
         self._quotes: dict[str, dict[date | None, list[Offer]]] = {}
 
@@ -50,9 +47,9 @@ class OfferBook:
     def __repr__(self) -> str:
         return f"<OfferBook: {self._size:,} offers for {len(self._calendars):,} items>"
 
-    def has_offers_for(self, check_in: date | None) -> bool:
-        """Whether any offer names this check-in."""
-        return check_in in self._check_ins
+    def dated(self, check_in: date) -> Collection[str]:
+        """The items that have an offer for this very check-in."""
+        return self._dated.get(check_in, ())
 
     def check_room(self, offers: Iterable[Offer]) -> None:
         """Refuse offers that would overfill the book: evicting one could undo a sell-out."""
@@ -68,13 +65,17 @@ class OfferBook:
                 "supplier and check-in. Send fewer dates, or raise max_offers."
             )
 
-    def update(self, offers: Iterable[Offer], now: datetime) -> None:
-        """Take in offers received at ``now``, in any order of calls. Call ``check_room`` first."""
-        for offer in offers:
-            stamp = (now, self._touch(offer.item_id))
+    def update(self, numbered: Iterable[tuple[int, Offer]]) -> None:
+        """Take in offers, each with a serial number that is higher the later it was made.
+
+        Any order and any repetition of them leave the same book. Call ``check_room`` first.
+        """
+        for serial, offer in numbered:
+            self._touch(offer.item_id)
             suppliers = self._calendars.setdefault(offer.item_id, {}).setdefault(offer.check_in, {})
             self._size += offer.supplier_id not in suppliers
-            self._check_ins.add(offer.check_in)
+            if offer.check_in is not None:
+                self._dated.setdefault(offer.check_in, set()).add(offer.item_id)
             stated = suppliers.setdefault(offer.supplier_id, {})
             terms = {term: said for term in _TERMS if (said := getattr(offer, term)) is not None}
             if offer.expires_at is not None:
@@ -83,27 +84,26 @@ class OfferBook:
             elif offer.price is not None:
                 terms["expires_at"] = None  # the old expiry was the old price's
             for term, said in terms.items():
-                _keep_latest(stated, term, stamp, said)
+                _keep_latest(stated, term, serial, said)
         if len(self._expiries) > 2 * self._size + 1000:
             self._drop_superseded_expiries()
 
     def forget_before(self, day: date) -> None:
         """Drop the offers for check-ins before ``day``, which nobody can book any more."""
-        self._check_ins = {when for when in self._check_ins if when is None or when >= day}
-        for item_id, calendar in self._calendars.items():
-            for past in [check_in for check_in in calendar if check_in and check_in < day]:
-                self._size -= len(calendar.pop(past))
+        for past in [check_in for check_in in self._dated if check_in < day]:
+            for item_id in self._dated.pop(past):
+                self._size -= len(self._calendars[item_id].pop(past))
                 self._touch(item_id)
 
-    def snapshot(self) -> list[tuple[datetime, Offer]]:
-        """Offers and their times that, given to an empty book in order, make it answer alike."""
-        offers = []
-        for item_id, check_in, supplier_id, stated in self._entries():
-            key = Offer(item_id=item_id, check_in=check_in, supplier_id=supplier_id)
-            for stamp in {stamp for stamp, _ in stated.values()} or {_NEVER}:
-                terms = {term: said for term, (when, said) in stated.items() if when == stamp}
-                offers.append((stamp, replace(key, **terms)))
-        return [(stamp[0], offer) for stamp, offer in sorted(offers, key=lambda pair: pair[0])]
+    def snapshot(self) -> Iterator[tuple[int, Offer]]:
+        """What an empty book needs to answer as this one does. Updates may come between yields."""
+        for item_id in list(self._calendars):
+            yield from [
+                (serial, Offer(item_id=item_id, check_in=check_in, supplier_id=supplier, **terms))
+                for check_in, suppliers in self._calendars[item_id].items()
+                for supplier, stated in suppliers.items()
+                for serial, terms in _by_serial(stated).items()
+            ]
 
     def resolve(
         self, items: list[Item], check_in: date | None, now: datetime, policy: Policy
@@ -187,37 +187,40 @@ class OfferBook:
             quotes[day] = [_merge(item_id, supplier, layers) for supplier in suppliers]
         return quotes[day]
 
-    def _touch(self, item_id: str) -> int:
+    def _touch(self, item_id: str) -> None:
         self._quotes.pop(item_id, None)
         self._changed.pop(item_id, None)
-        self._changed[item_id] = serial = next(self._serials)
-        return serial
-
-    def _entries(self) -> Iterator[tuple[str, date | None, str | None, Stated]]:
-        for item_id, calendar in self._calendars.items():
-            for check_in, suppliers in calendar.items():
-                for supplier_id, stated in suppliers.items():
-                    yield item_id, check_in, supplier_id, stated
+        self._changed[item_id] = next(self._marks)
 
     def _drop_superseded_expiries(self) -> None:
         self._expiries = sorted(
             (expiry, item_id)
-            for item_id, _, _, stated in self._entries()
-            if (expiry := stated.get("expires_at", (_NEVER, None))[1]) is not None
+            for item_id, calendar in self._calendars.items()
+            for suppliers in calendar.values()
+            for stated in suppliers.values()
+            if (expiry := stated.get("expires_at", (0, None))[1]) is not None
         )
 
 
-def _keep_latest(stated: Stated, term: str, stamp: Stamp, said: object) -> None:
-    if term not in stated or stated[term][0] < stamp:
-        stated[term] = (stamp, said)
+def _by_serial(stated: Stated) -> dict[int, dict[str, Any]]:
+    """The terms that each offer still has a say in. An offer that stated none keeps its key."""
+    offers: dict[int, dict[str, Any]] = {}
+    for term, (serial, said) in stated.items():
+        offers.setdefault(serial, {})[term] = said
+    return offers or {0: {}}
+
+
+def _keep_latest(stated: Stated, term: str, serial: int, said: object) -> None:
+    if term not in stated or stated[term][0] < serial:
+        stated[term] = (serial, said)
 
 
 def _merge(item_id: str, supplier_id: str | None, layers: list[dict[str | None, Stated]]) -> Offer:
     latest: Stated = {}
     for layer in layers:
         for speaker in {None, supplier_id}:
-            for term, (stamp, said) in layer.get(speaker, {}).items():
-                _keep_latest(latest, term, stamp, said)
+            for term, (serial, said) in layer.get(speaker, {}).items():
+                _keep_latest(latest, term, serial, said)
     terms = {term: said for term, (_, said) in latest.items()}
     # Being called available outlasts an earlier expiry, unless that would revive a stale price.
     reopened = terms.get("available") and "price" not in terms and "expires_at" in terms
