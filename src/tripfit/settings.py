@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 ModelName = Literal["auto", "popular", "svd", "pmf", "cpmf", "gcpmf"]
 Loss = Literal["squared", "logistic", "hinge"]
 PriceBasis = Literal["person", "total", "nightly"]
+CatalogBasis = Literal["person", "total", "nightly", "person-nightly"]
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal["point", "comma"]
 BookingRows = Literal["passengers", "components", "amendments"]
@@ -32,7 +33,10 @@ class ReadSettings(Settings, frozen=True, kw_only=True):
     #: The one currency to keep, where a file mixes several.
     currency: str | None = None
     sheet: str | None = None
+    #: What a booking's price is for.
     price_basis: PriceBasis | None = None
+    #: What the catalogue's prices are for, and so what paid prices are converted to.
+    catalog_basis: CatalogBasis | None = None
     #: What rows that share a ``booking_id`` and disagree are.
     booking_rows: BookingRows | None = None
     #: Which price counts where the catalogue has one item and departure twice.

@@ -10,6 +10,7 @@ import typer
 
 from tripfit.settings import (
     BookingRows,
+    CatalogBasis,
     DateOrder,
     DecimalMark,
     DuplicatePrices,
@@ -50,6 +51,7 @@ READING = {
         _reading('Map a column, as in user_id="Customer No". May be repeated.', metavar="A=B"),
     ],
     "price_basis": Annotated[PriceBasis | None, _reading("What a booking's price is for.")],
+    "catalog_basis": Annotated[CatalogBasis | None, _reading("What a catalogue price is for.")],
     "date_order": Annotated[DateOrder | None, _reading("How to read 01/02/2024.")],
     "decimal": Annotated[DecimalMark | None, _reading("The decimal mark, to read 1.299.")],
     "currency": Annotated[str | None, _reading("Keep only prices in this one.", metavar="CODE")],

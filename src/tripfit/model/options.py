@@ -28,7 +28,9 @@ COMMAND_OPTIONS = frozenset(
     """
     bookings catalog searches out cluster format user users k destination tag min_price max_price
     max_days depart_from depart_to only exclude include_booked today cheaper
-    test protocol report json host port log workers redis
+    test protocol report json truth against submission cutoff test_share core repeats
+    host port log workers redis redis_prefix redis_timeout session_ttl max_sessions
+    max_session_megabytes log_megabytes booking_window_days allowed_hosts
     """.split()  # noqa: SIM905
 )
 
