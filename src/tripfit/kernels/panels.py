@@ -141,7 +141,7 @@ def _records(
 def _group_numbers(groups: ArrayLike | None, count: int) -> NDArray[np.int32]:
     if groups is None:
         return np.zeros(count, np.int32)
-    return (plain(groups, np.int32, count) + 1).clip(0).astype(np.int32)
+    return np.array(plain(groups, np.int32, count).clip(-1) + 1, np.int32)
 
 
 def _scan_order(records: NDArray[np.float32], factors: int) -> NDArray[np.int32]:
@@ -162,7 +162,7 @@ def _scan_order(records: NDArray[np.float32], factors: int) -> NDArray[np.int32]
 
 def _standardised(values: NDArray[Any]) -> NDArray[Any]:
     finite = values[np.isfinite(values)].astype(np.float64)
-    return values / float((finite.std() if len(finite) else 0) or 1)
+    return np.asarray(values / ((finite.std() if len(finite) else 0) or 1))
 
 
 def _bounds(lines: NDArray[np.float32], factors: int) -> NDArray[np.float32]:
