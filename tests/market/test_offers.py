@@ -19,7 +19,7 @@ PLAIN = Policy()
 
 def book_of(*offers):
     book = OfferBook()
-    book.update(enumerate(Offer(item_id="h", **terms) for terms in offers))
+    book.update([Offer(item_id="h", **terms) for terms in offers], NOW)
     return book
 
 
@@ -102,14 +102,14 @@ def test_a_rival_takes_over_from_a_sold_out_supplier():
     assert quote(book).supplier_id == "near"
     assert quote(book, supplier_id="cheap") is None
     assert quote(book, supplier_id="stranger", price=7).margin == 5
-    book.update([(99, Offer(item_id="h", supplier_id="near", available=False))])
+    book.update([Offer(item_id="h", supplier_id="near", available=False)], NOW)
     assert quote(book) is None
     assert book.best_offer("h", None, NOW, PLAIN).available is False
 
 
 def test_changes_include_expiries_and_are_reported_once():
     book = book_of({"price": 1, "expires_at": NOW + HOUR})
-    book.update([(99, Offer(item_id="g", price=2))])
+    book.update([Offer(item_id="g", price=2)], NOW)
     changed, mark = book.changes(0, NOW)
     assert sorted(changed) == ["g", "h"]
     assert book.changes(mark, NOW) == ([], mark)
@@ -119,7 +119,7 @@ def test_changes_include_expiries_and_are_reported_once():
 def test_a_full_book_refuses_new_keys_until_past_check_ins_are_forgotten():
     book = OfferBook(max_offers=2)
     held = [Offer(item_id="h", check_in=day, price=1) for day in (JUNE, JULY)]
-    book.update(enumerate(held))
+    book.update(held, NOW)
     book.check_room(held)
     with pytest.raises(DataError, match="at most 2"):
         book.check_room([Offer(item_id="g")])
@@ -132,7 +132,7 @@ def test_a_full_book_refuses_new_keys_until_past_check_ins_are_forgotten():
 def test_refreshing_one_offer_keeps_memory_bounded():
     book = OfferBook()
     for second in range(5000):
-        book.update([(second, Offer(item_id="h", price=1, expires_at=NOW + HOUR * (1 + second)))])
+        book.update([Offer(item_id="h", price=1, expires_at=NOW + HOUR * (1 + second))], NOW)
     assert len(book._expiries) < 1100
     assert len(list(book.snapshot())) == 1
 
@@ -160,12 +160,12 @@ def answers(book):
 @settings(max_examples=300)
 @given(st.lists(offers, max_size=8), st.randoms())
 def test_a_snapshot_or_a_shuffled_log_rebuilds_the_same_book(made, random):
-    log = list(enumerate(made))
+    log = [(NOW + index * HOUR, offer) for index, offer in enumerate(made)]
 
     def replayed(entries):
         book = OfferBook()
-        for entry in entries:
-            book.update([entry])
+        for received, offer in entries:
+            book.update([offer], received)
             answers(book)
         return book
 

@@ -22,10 +22,14 @@ MAX_OFFERS = 1_000_000
 _DESCRIPTION = ("name", "days", "destination", "tags", "description")
 _TERMS = ("price", "available", "margin", "bid", "expires_at", *_DESCRIPTION)
 
-#: Term → (the serial number of the offer that stated it, what it said).
-Stated = dict[str, tuple[int, Any]]
+#: When an offer was received, and a count that settles ties.
+Stamp = tuple[datetime, int]
+#: Term → (the stamp of the offer that stated it, what it said).
+Stated = dict[str, tuple[Stamp, Any]]
 #: Check-in → supplier → terms.
 Calendar = dict[date | None, dict[str | None, Stated]]
+
+_NEVER: Stamp = (datetime.min.replace(tzinfo=UTC), 0)
 
 
 class OfferBook:
@@ -65,13 +69,13 @@ class OfferBook:
                 "supplier and check-in. Send fewer dates, or raise max_offers."
             )
 
-    def update(self, numbered: Iterable[tuple[int, Offer]]) -> None:
-        """Take in offers, each with a serial number that is higher the later it was made.
+    def update(self, offers: Iterable[Offer], now: datetime) -> None:
+        """Take in offers received at ``now``. Call ``check_room`` first.
 
-        Any order and any repetition of them leave the same book. Call ``check_room`` first.
+        Calls with distinct times leave the same book in any order, and however often repeated.
         """
-        for serial, offer in numbered:
-            self._touch(offer.item_id)
+        for offer in offers:
+            stamp = (now, self._touch(offer.item_id))
             suppliers = self._calendars.setdefault(offer.item_id, {}).setdefault(offer.check_in, {})
             self._size += offer.supplier_id not in suppliers
             if offer.check_in is not None:
@@ -84,7 +88,7 @@ class OfferBook:
             elif offer.price is not None:
                 terms["expires_at"] = None  # the old expiry was the old price's
             for term, said in terms.items():
-                _keep_latest(stated, term, serial, said)
+                _keep_latest(stated, term, stamp, said)
         if len(self._expiries) > 2 * self._size + 1000:
             self._drop_superseded_expiries()
 
@@ -95,15 +99,17 @@ class OfferBook:
                 self._size -= len(self._calendars[item_id].pop(past))
                 self._touch(item_id)
 
-    def snapshot(self) -> Iterator[tuple[int, Offer]]:
+    def snapshot(self) -> Iterator[tuple[datetime, Offer]]:
         """What an empty book needs to answer as this one does. Updates may come between yields."""
         for item_id in list(self._calendars):
-            yield from [
-                (serial, Offer(item_id=item_id, check_in=check_in, supplier_id=supplier, **terms))
+            offers = [
+                (stamp, Offer(item_id=item_id, check_in=check_in, supplier_id=supplier, **terms))
                 for check_in, suppliers in self._calendars[item_id].items()
                 for supplier, stated in suppliers.items()
-                for serial, terms in _by_serial(stated).items()
+                for stamp, terms in _by_stamp(stated).items()
             ]
+            for (received, _), offer in sorted(offers, key=lambda pair: pair[0]):
+                yield received, offer
 
     def resolve(
         self, items: list[Item], check_in: date | None, now: datetime, policy: Policy
@@ -187,10 +193,11 @@ class OfferBook:
             quotes[day] = [_merge(item_id, supplier, layers) for supplier in suppliers]
         return quotes[day]
 
-    def _touch(self, item_id: str) -> None:
+    def _touch(self, item_id: str) -> int:
         self._quotes.pop(item_id, None)
         self._changed.pop(item_id, None)
-        self._changed[item_id] = next(self._marks)
+        self._changed[item_id] = mark = next(self._marks)
+        return mark
 
     def _drop_superseded_expiries(self) -> None:
         self._expiries = sorted(
@@ -198,29 +205,29 @@ class OfferBook:
             for item_id, calendar in self._calendars.items()
             for suppliers in calendar.values()
             for stated in suppliers.values()
-            if (expiry := stated.get("expires_at", (0, None))[1]) is not None
+            if (expiry := stated.get("expires_at", (_NEVER, None))[1]) is not None
         )
 
 
-def _by_serial(stated: Stated) -> dict[int, dict[str, Any]]:
+def _by_stamp(stated: Stated) -> dict[Stamp, dict[str, Any]]:
     """The terms that each offer still has a say in. An offer that stated none keeps its key."""
-    offers: dict[int, dict[str, Any]] = {}
-    for term, (serial, said) in stated.items():
-        offers.setdefault(serial, {})[term] = said
-    return offers or {0: {}}
+    offers: dict[Stamp, dict[str, Any]] = {}
+    for term, (stamp, said) in stated.items():
+        offers.setdefault(stamp, {})[term] = said
+    return offers or {_NEVER: {}}
 
 
-def _keep_latest(stated: Stated, term: str, serial: int, said: object) -> None:
-    if term not in stated or stated[term][0] < serial:
-        stated[term] = (serial, said)
+def _keep_latest(stated: Stated, term: str, stamp: Stamp, said: object) -> None:
+    if term not in stated or stated[term][0] < stamp:
+        stated[term] = (stamp, said)
 
 
 def _merge(item_id: str, supplier_id: str | None, layers: list[dict[str | None, Stated]]) -> Offer:
     latest: Stated = {}
     for layer in layers:
         for speaker in {None, supplier_id}:
-            for term, (serial, said) in layer.get(speaker, {}).items():
-                _keep_latest(latest, term, serial, said)
+            for term, (stamp, said) in layer.get(speaker, {}).items():
+                _keep_latest(latest, term, stamp, said)
     terms = {term: said for term, (_, said) in latest.items()}
     # Being called available outlasts an earlier expiry, unless that would revive a stale price.
     reopened = terms.get("available") and "price" not in terms and "expires_at" in terms
