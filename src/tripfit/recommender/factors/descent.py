@@ -1,0 +1,189 @@
+"""Gradient descent by sub-batches: the one kernel that trains every model with every loss.
+
+An example (user, item, target) has the score z = offset + S(user cost, item cost) · U·V, and adds
+
+    loss(z, target) + ½ λ_user ‖U‖² + ½ λ_item ‖V‖² + ½ λ_cost ‖item cost − user cost‖²
+
+to the objective. The two factor penalties are the example's share of its rows' whole penalties.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tripfit.data.arrays import Floats, Ints
+from tripfit.kernels.jit import kernel, subroutine
+from tripfit.kernels.similarity import Similarity, similarity_at
+from tripfit.kernels.vector import (
+    LANES,
+    Pointer,
+    Vector,
+    Width,
+    fma,
+    load,
+    padded_rows,
+    pointer,
+    prefetch,
+    select,
+    store,
+    total,
+)
+from tripfit.kernels.vector_math import exp
+
+#: Examples to a sub-batch. Their errors are found together, an example to a lane.
+BATCH = 32
+SQUARED, LOGISTIC, HINGE = range(3)
+#: A row of ``Side.extras``: two costs, the penalty per example, and padding.
+PENALTY, EXTRAS = 2, 4
+#: The lines of the scratch space. Each is filled with one thing, then replaced by its step.
+_DOTS, _ACROSS, _DOWN, SCRATCH = 0, BATCH, 2 * BATCH, 3 * BATCH
+
+
+class Side(NamedTuple):
+    """The users or the items."""
+
+    factors: Floats  # padded rows
+    extras: Floats
+
+    @classmethod
+    def of(cls, factors: Floats, costs: Floats, penalties: Floats) -> "Side":
+        extras = np.zeros((len(factors), EXTRAS), np.float32)
+        extras[:, :PENALTY], extras[:, PENALTY] = costs, penalties
+        return cls(padded_rows(factors), extras)
+
+
+class Examples(NamedTuple):
+    """What to learn from, with room for two sub-batches past the end, which are read ahead."""
+
+    users: Ints
+    items: Ints
+    targets: Floats
+
+    @classmethod
+    def with_room_for(cls, count: int) -> "Examples":
+        size = count + 2 * BATCH
+        return cls(np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.float32))
+
+
+class Objective(NamedTuple):
+    loss: int
+    similarity: Similarity
+    offset: float
+    cost_penalty: float
+
+
+class Rates(NamedTuple):
+    users: float
+    items: float
+    costs: float
+
+
+@kernel
+def descend(
+    users: Side,
+    items: Side,
+    examples: Examples,
+    count: int,
+    objective: Objective,
+    rates: Rates,
+    width: Width,
+) -> float:
+    """Take a step for each sub-batch of the first ``count`` examples. Returns Σ (z − offset)²."""
+    scratch, size = np.zeros(SCRATCH, np.float32), 0.0
+    for first in range(0, count, BATCH):
+        in_hand = min(BATCH, count - first)
+        who, what = pointer(examples.users, first), pointer(examples.items, first)
+        _measure(users, items, who, what, in_hand, pointer(scratch, 0), width)
+        targets = load(examples.targets, first, BATCH)
+        size += _differentiate(pointer(scratch, 0), targets, objective, rates)
+        _step(users, items, who, what, in_hand, pointer(scratch, 0), rates, width)
+    return size + scratch[0] * 0
+
+
+@subroutine
+def _measure(
+    users: Side,
+    items: Side,
+    who: Pointer,
+    what: Pointer,
+    count: int,
+    scratch: Pointer,
+    width: Width,
+) -> None:
+    """Write each example's dot product and cost gap, and fetch the next sub-batch's rows."""
+    size = len(width) * LANES
+    for lane in range(count):
+        prefetch(users.factors, who[lane + BATCH] * size, width)
+        prefetch(items.factors, what[lane + BATCH] * size, width)
+        prefetch(users.extras, who[lane + BATCH] * EXTRAS, EXTRAS)
+        prefetch(items.extras, what[lane + BATCH] * EXTRAS, EXTRAS)
+        user, item = who[lane], what[lane]
+        products = load(users.factors, user * size, width) * load(items.factors, item * size, width)
+        scratch[_DOTS + lane] = total(products)
+        own, asked = pointer(users.extras, user * EXTRAS), pointer(items.extras, item * EXTRAS)
+        scratch[_ACROSS + lane], scratch[_DOWN + lane] = asked[0] - own[0], asked[1] - own[1]
+    for lane in range(count, BATCH):
+        scratch[_DOTS + lane] = scratch[_ACROSS + lane] = scratch[_DOWN + lane] = 0
+
+
+@subroutine
+def _differentiate(scratch: Pointer, targets: Vector, objective: Objective, rates: Rates) -> float:
+    """Replace the dot products by ∂loss/∂dot, and the gaps by the steps of the users' costs."""
+    similarity, dots = objective.similarity, load(scratch, _DOTS, BATCH)
+    across, down = load(scratch, _ACROSS, BATCH), load(scratch, _DOWN, BATCH)
+    alike = similarity_at(similarity, across, down)
+    lift = alike * dots
+    slope = _loss_slope(objective.loss, lift + objective.offset, targets)
+    store(scratch, _DOTS, slope * alike)
+    # ∂S/∂(user cost) = 2 · decay · gap, times S itself where S is Gaussian.
+    pull = slope * (lift if similarity.gaussian else dots) * (-2 * similarity.decay)
+    # A sampled item is no observation of what the user spends.
+    observed = (targets > 0) | (objective.loss == SQUARED)
+    pull = select(observed, pull + objective.cost_penalty, pull) * rates.costs
+    store(scratch, _ACROSS, pull * across)
+    store(scratch, _DOWN, pull * down)
+    return float(total(lift * lift))
+
+
+@subroutine
+def _loss_slope(loss: int, scores: Vector, targets: Vector) -> Vector:
+    if loss == HINGE:  # max(0, 1 − sign · z)
+        signs = fma(targets, 2, -1)
+        return select(signs * scores < 1, signs * -1, 0)
+    # Past ±30 nothing changes but the risk of subnormal numbers, which are slow.
+    chances = 1 / (1 + exp(select(scores > 30, -30, select(scores < -30, 30, scores * -1))))
+    if loss == LOGISTIC:  # −t ln g(z) − (1 − t) ln(1 − g(z))
+        return chances - targets
+    return (chances - targets) * chances * (1 - chances)  # ½ (t − g(z))²
+
+
+@subroutine
+def _step(
+    users: Side,
+    items: Side,
+    who: Pointer,
+    what: Pointer,
+    count: int,
+    scratch: Pointer,
+    rates: Rates,
+    width: Width,
+) -> None:
+    size, one = len(width) * LANES, np.float32(1)
+    user_rate, item_rate = np.float32(rates.users), np.float32(rates.items)
+    for lane in range(count):
+        user, item, slope = who[lane], what[lane], scratch[_DOTS + lane]
+        own, asked = pointer(users.extras, user * EXTRAS), pointer(items.extras, item * EXTRAS)
+        u, v = load(users.factors, user * size, width), load(items.factors, item * size, width)
+        kept = one - user_rate * own[PENALTY]
+        store(users.factors, user * size, fma(v, -user_rate * slope, u * kept))
+        if item_rate:
+            kept = one - item_rate * asked[PENALTY]
+            store(items.factors, item * size, fma(u, -item_rate * slope, v * kept))
+        own[0] = _on_unit(own[0] + scratch[_ACROSS + lane])
+        own[1] = _on_unit(own[1] + scratch[_DOWN + lane])
+
+
+@subroutine
+def _on_unit(cost: np.float32) -> np.float32:
+    floored = cost if cost > np.float32(0) else np.float32(0)
+    return floored if floored < np.float32(1) else np.float32(1)
