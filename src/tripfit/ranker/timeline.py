@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tripfit.data.messages import EPOCH, Event, RankRequest, microseconds
+from tripfit.data.messages import EPOCH, Event, RankRequest, as_text, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 
 #: Changes with the layout of a record, so that a store can tell stale bytes.
@@ -121,13 +121,6 @@ def pack_items(request: RankRequest, indices: Iterable[int]) -> bytes:
         bool(request.sort),
     )
     return head + b"".join(records)
-
-
-def as_text(value: float | bool | str) -> str:
-    """A JSON value as a file would spell it, so that ``7`` names the category ``"7"``."""
-    if isinstance(value, str):
-        return value
-    return str(value).lower().removesuffix(".0")
 
 
 def _session_key(session_id: str | None) -> int:

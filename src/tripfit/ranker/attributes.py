@@ -1,0 +1,141 @@
+"""The user's own columns as numbers, from a log, a catalogue or a request alike."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+import polars as pl
+
+from tripfit.data import columns
+from tripfit.data.arrays import Floats, Longs, Stored
+from tripfit.data.messages import MAX_NUMBER, RankRequest, as_text
+from tripfit.data.tables import CATALOG, IMPRESSIONS, LISTS, Searches, attributes
+from tripfit.progress import notices
+
+MAX_ATTRIBUTES = 200
+MAX_CATEGORIES = 63
+#: A rarer category is treated as unknown, and so is one that training never saw.
+MIN_CATEGORY_ROWS = 5
+#: A column that is filled on this many rows, nearly all of them clicked, is an outcome.
+MIN_OUTCOME_ROWS = 5
+OUTCOME_PURITY = 0.98
+
+#: A request may spell a name as the file's header did.
+normalise = lru_cache(maxsize=4096)(columns.normalise)
+
+
+class Attribute(Stored, kw_only=True):
+    """One of the user's columns."""
+
+    name: str
+    #: The commonest values, or ``None`` for a number.
+    categories: list[str] | None
+    #: Whether it describes the search and not one item.
+    per_list: bool
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {category: float(code) for code, category in enumerate(self.categories or ())}
+
+    def encode(self, column: pl.Series) -> Floats:
+        """Numbers, or codes of categories. What is missing or not understood is NaN."""
+        if self.categories is None:
+            numbers = column.cast(pl.Float64, strict=False).clip(-MAX_NUMBER, MAX_NUMBER)
+            return numbers.cast(pl.Float32).to_numpy()
+        if column.dtype.is_float():
+            column = column.cast(pl.String).str.strip_suffix(".0")
+        codes = column.cast(pl.String).replace_strict(
+            self._codes, default=None, return_dtype=pl.Float32
+        )
+        return codes.to_numpy()
+
+    def encode_one(self, value: float | bool | str | None) -> float:
+        """``encode`` for a value of a request."""
+        if value is None:
+            return math.nan
+        if self.categories is not None:
+            return self._codes.get(as_text(value), math.nan)
+        if not isinstance(value, str):
+            return value
+        try:
+            return min(max(float(value), -MAX_NUMBER), MAX_NUMBER)
+        except ValueError:
+            return math.nan
+
+
+def find_attributes(searches: Searches, catalog: pl.DataFrame | None) -> list[Attribute]:
+    """The columns that can teach something. The catalogue's come first."""
+    found: dict[str, Attribute] = {}
+    outcomes = _outcomes(searches.impressions)
+    tables = [(searches.impressions, IMPRESSIONS), (searches.lists, LISTS)]
+    for table, schema in tables if catalog is None else [(catalog, CATALOG), *tables]:
+        for name in attributes(table, schema):
+            column = table[name]
+            if name in found or name in outcomes or column.n_unique() < 2:
+                continue
+            categories = _commonest(column) if column.dtype == pl.String else None
+            if categories != []:
+                found[name] = Attribute(name=name, categories=categories, per_list=schema is LISTS)
+    if len(found) > MAX_ATTRIBUTES:
+        notices.warning(f"The ranker reads only {MAX_ATTRIBUTES} of {len(found):,} attributes.")
+    return list(found.values())[:MAX_ATTRIBUTES]
+
+
+def _commonest(column: pl.Series) -> list[str]:
+    counts = column.drop_nulls().rename("value").value_counts()
+    common = counts.filter(pl.col("count") >= MIN_CATEGORY_ROWS)
+    return common.sort("count", "value", descending=[True, False])["value"].to_list()[
+        :MAX_CATEGORIES
+    ]
+
+
+def _outcomes(impressions: pl.DataFrame) -> set[str]:
+    """Columns that are empty, or zero, except where somebody clicked: they hold the answer."""
+    clicked = impressions["clicked"].fill_null(False) | impressions["booked"].fill_null(False)
+    outcomes = set()
+    for name in attributes(impressions, IMPRESSIONS):
+        column = impressions[name]
+        filled = column.is_not_null()
+        if column.dtype != pl.String and column.n_unique() > 3:
+            filled &= column != 0
+        hits, rows = (filled & clicked).sum(), filled.sum()
+        if rows >= MIN_OUTCOME_ROWS and hits >= OUTCOME_PURITY * rows and not clicked.all():
+            notices.warning(
+                f"The column {name!r} is filled only where there was a click. It would not be "
+                "known when a list is ranked, so the ranker does not read it."
+            )
+            outcomes.add(name)
+    return outcomes
+
+
+def values_of_log(
+    known: Sequence[Attribute], searches: Searches, lists: Longs, rows: Longs
+) -> Floats:
+    """A row for each of the ``rows`` of impressions, which belong to ``lists``."""
+    values = np.full((len(rows), len(known)), np.nan, np.float32)
+    lengths = searches.lists["length"].gather(lists).to_numpy()
+    for source, attribute in enumerate(known):
+        if attribute.name in searches.lists.columns:
+            shared = attribute.encode(searches.lists[attribute.name].gather(lists))
+            values[:, source] = np.repeat(shared, lengths)
+        if attribute.name in searches.impressions.columns:
+            own = attribute.encode(searches.impressions[attribute.name].gather(rows))
+            np.copyto(values[:, source], own, where=~np.isnan(own))
+    return values
+
+
+def values_of_request(known: dict[str, tuple[int, Attribute]], request: RankRequest) -> Floats:
+    """A row for each item. ``known`` has each attribute, with its number, by name."""
+    values = np.empty((len(request.items), len(known)), np.float32)
+    values.fill(np.nan)
+    if request.context:
+        for name, value in request.context.items():
+            if entry := known.get(normalise(name)):
+                values[:, entry[0]] = entry[1].encode_one(value)
+    for index, item in enumerate(request.items):
+        if item.attributes:
+            for name, value in item.attributes.items():
+                if value is not None and (entry := known.get(normalise(name))):
+                    values[index, entry[0]] = entry[1].encode_one(value)
+    return values

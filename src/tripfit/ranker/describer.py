@@ -1,0 +1,154 @@
+"""The part of a ranker that turns lists into feature rows, with everything that this needs."""
+
+import struct
+import time
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tripfit.budget.prior import Prior
+from tripfit.data.arrays import Doubles, Floats, Stored, require
+from tripfit.data.messages import RankRequest
+from tripfit.data.tables import Searches
+from tripfit.data.vocabulary import UNKNOWN, stable_key
+from tripfit.ranker.affinity import Affinity
+from tripfit.ranker.attributes import Attribute, values_of_log, values_of_request
+from tripfit.ranker.counts import PERIODS, Counts
+from tripfit.ranker.features.columns import BUILT_IN, IN_LIST, NEAR_LIKED, RAW, SAME_AS_LIKED, TAG
+from tripfit.ranker.features.describe import (
+    FEATURES,
+    GROUPS,
+    QUERY,
+    Tables,
+    budget_evidence,
+    describe,
+)
+from tripfit.ranker.replay import Reel
+from tripfit.ranker.shelf import Ledger, Shelf
+from tripfit.ranker.timeline import NO_TIME, RECORD, SECOND, Tape, pack_items
+
+#: The period that reads the last snapshot.
+FINAL = PERIODS + 1
+TAG_COLUMNS = 24
+
+_pack_query = struct.Struct("<8q").pack
+
+
+class Column(NamedTuple):
+    """One input of the model."""
+
+    #: What it is explained as: a group of built-in features, an attribute, or the tags.
+    term: str
+    form: int
+    source: int
+    categorical: bool = False
+
+
+def possible_columns(attributes: list[Attribute], tags: list[str]) -> dict[str, Column]:
+    """Every column that these attributes and tags allow, by name."""
+    columns = {
+        name: Column(term, BUILT_IN, FEATURES.index(name))
+        for term, names in GROUPS.items()
+        for name in names
+    }
+    for source, attribute in enumerate(attributes):
+        categorical = attribute.categories is not None
+        forms = {"value": RAW}
+        if not attribute.per_list and categorical:
+            forms["same as liked"] = SAME_AS_LIKED
+        elif not attribute.per_list:
+            forms |= {"within the list": IN_LIST, "distance from liked": NEAR_LIKED}
+        for label, form in forms.items():
+            column = Column(attribute.name, form, source, categorical and form == RAW)
+            columns[f"{attribute.name}: {label}"] = column
+    for bit, tag in enumerate(tags[:TAG_COLUMNS]):
+        columns[f"tagged {tag!r}"] = Column("tags", TAG, bit)
+    return columns
+
+
+class Features(NamedTuple):
+    """A row per item."""
+
+    named: Floats  # all of ``FEATURES``
+    columns: Floats  # the model's inputs
+
+
+class Describer(Stored, kw_only=True):
+    """The tables behind the features, and the names of those that the model reads."""
+
+    #: Prices are counted in this much money, so that the currency cannot matter.
+    unit: float
+    prior: Prior
+    attributes: list[Attribute]
+    shelf: Shelf
+    counts: Counts
+    ledger: Ledger
+    affinity: Affinity
+    names: list[str]
+
+    def __post_init__(self) -> None:
+        require(self.shelf.attributes.shape[1] <= len(self.attributes), "a name per attribute")
+        unknown = set(self.names) - possible_columns(self.attributes, self.shelf.tag_names).keys()
+        require(not unknown, f"features that this release computes, not {sorted(unknown)}")
+
+    @cached_property
+    def named_columns(self) -> dict[str, Column]:
+        possible = possible_columns(self.attributes, self.shelf.tag_names)
+        return {name: possible[name] for name in self.names}
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(self.named_columns.values())
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(
+            self.unit,
+            self.prior.terms,
+            self.shelf.arrays(),
+            self.counts.arrays(),
+            self.ledger.arrays(),
+            self.affinity.arrays(),
+            np.array([column.form for column in self.columns], np.int32),
+            np.array([column.source for column in self.columns], np.int32),
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[str, tuple[int, Attribute]]:
+        return {one.name: (source, one) for source, one in enumerate(self.attributes)}
+
+    def of_request(self, request: RankRequest, history: bytes) -> Features:
+        """The features of one live list."""
+        tape, queries = spool(request, history)
+        return self._describe(tape, queries, values_of_request(self._by_name, request))
+
+    def of_reel(self, searches: Searches, reel: Reel) -> Features:
+        """The features of ``reel.rows``, from the snapshots and folds that its queries name."""
+        values = values_of_log(self.attributes, searches, reel.lists, reel.rows)
+        return self._describe(reel.tape, reel.queries, values)
+
+    def budget(self, request: RankRequest, history: bytes) -> Doubles:
+        """The belief's ``INTERVAL_COLUMNS`` as of an empty list."""
+        interval = self.prior.intervals(budget_evidence(self._tables, *spool(request, history)))
+        return interval * np.repeat([self.unit, 1.0], 3)
+
+    def _describe(self, tape: Tape, queries: Tape, values: Floats) -> Features:
+        named = np.empty((len(values), len(FEATURES)), np.float32)
+        columns = np.empty((len(values), len(self.names)), np.float32)
+        describe(self._tables, tape, queries, values, named, columns)
+        return Features(named, columns)
+
+
+def spool(request: RankRequest, history: bytes) -> tuple[Tape, Tape]:
+    """A live list as a tape with one query. Without a timestamp it follows all of its history."""
+    data = bytearray(pack_items(request, range(len(request.items))))
+    start = len(data) // RECORD.itemsize
+    data += history
+    tape = np.frombuffer(data, RECORD)
+    if request.timestamp is None:
+        latest = tape["time"][tape["time"] != 0].max(initial=NO_TIME)
+        tape["time"][0] = time.time_ns() // 1000 if latest == NO_TIME else latest + SECOND
+    user = UNKNOWN if request.user_id is None else stable_key(request.user_id)
+    query = _pack_query(0, start, len(tape), start, len(tape), user, FINAL, 0)
+    return tape, np.frombuffer(bytearray(query), QUERY)

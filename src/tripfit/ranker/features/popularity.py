@@ -1,0 +1,97 @@
+"""What other visitors did with an item, from the last snapshot of the counts.
+
+Clicks are Poisson at a rate per exposure. The rate has a Gamma prior centred on the destination's
+rate, whose own prior is centred on everybody's, so a posterior mean is
+
+    rate = (clicks + strength) / (exposure + strength / prior rate)
+
+Bookings are treated alike.
+"""
+
+import math
+
+from tripfit.data.arrays import Doubles
+from tripfit.kernels.jit import subroutine
+from tripfit.ranker.features.common import first_at_least, ratio
+from tripfit.ranker.features.tables import (
+    BOOKINGS,
+    CLICKS,
+    EVERYWHERE,
+    EXPOSURE,
+    PLACED,
+    PLACES,
+    PRICED,
+    PRICES,
+    SALES,
+    SETTLED_EXPOSURE,
+    SHOWINGS,
+    VISITS,
+    CountArrays,
+)
+from tripfit.ranker.timeline import Record
+
+FEATURES = (
+    "click_lift",
+    "booking_lift",
+    "destination_lift",
+    "showings",
+    "visits",
+    "sales",
+    "usual_place",
+    "price_over_usual",
+    "price_over_destination",
+    "uncertainty",
+)
+
+#: A prior counts as this many clicks, or bookings.
+ITEM_STRENGTH = 3.0
+DESTINATION_STRENGTH = 20.0
+
+
+@subroutine
+def destination_key(key: int) -> int:
+    return EVERYWHERE - 1 - key // 2
+
+
+@subroutine
+def read_counts(counts: CountArrays, key: int, period: int, totals: Doubles) -> None:
+    """Fill ``totals`` with a key's counts as they stood when ``period`` began."""
+    first = at = first_at_least(counts.keys, key)
+    while at < len(counts.keys) and counts.keys[at] == key and counts.periods[at] < period:
+        at += 1
+    if at == first:
+        for column in range(len(totals)):
+            totals[column] = 0.0
+        return
+    decay = math.exp2(counts.half_lives[counts.periods[at - 1]] - counts.half_lives[period - 1])
+    for column in range(len(totals)):
+        totals[column] = decay * counts.totals[at - 1, column]
+
+
+@subroutine
+def _rate(totals: Doubles, hits: int, exposure: int, prior: float, strength: float) -> float:
+    return float((totals[hits] + strength) / (totals[exposure] + strength / prior))
+
+
+@subroutine
+def add_popularity(row: Record, own: Doubles, local: Doubles, everywhere: Doubles) -> None:
+    """From the counts of the item, of its destination and of everything."""
+    usual = _rate(everywhere, CLICKS, EXPOSURE, 0.1, 1.0)
+    prior = _rate(local, CLICKS, EXPOSURE, usual, DESTINATION_STRENGTH)
+    row.destination_lift = math.log(prior / usual)
+    row.click_lift = math.log(_rate(own, CLICKS, EXPOSURE, prior, ITEM_STRENGTH) / prior)
+    # The posterior's standard deviation, as a share of the prior's mean.
+    row.uncertainty = math.sqrt(own[CLICKS] + ITEM_STRENGTH) / (
+        own[EXPOSURE] * prior + ITEM_STRENGTH
+    )
+
+    usual = _rate(everywhere, BOOKINGS, SETTLED_EXPOSURE, 0.01, 1.0)
+    prior = _rate(local, BOOKINGS, SETTLED_EXPOSURE, usual, DESTINATION_STRENGTH)
+    rate = _rate(own, BOOKINGS, SETTLED_EXPOSURE, prior, ITEM_STRENGTH)
+    row.booking_lift = math.log(rate / prior) if everywhere[BOOKINGS] else 0.0
+
+    row.showings, row.visits = math.log1p(own[SHOWINGS]), math.log1p(own[VISITS])
+    row.sales = math.log1p(own[SALES])
+    row.usual_place = ratio(own[PLACES], own[PLACED])
+    row.price_over_usual = row.log_price - ratio(own[PRICES], own[PRICED])
+    row.price_over_destination = row.log_price - ratio(local[PRICES], local[PRICED])

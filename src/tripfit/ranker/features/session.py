@@ -1,0 +1,130 @@
+"""What the visitor did with each item, which items they were shown, and where the visit stands."""
+
+import math
+
+from tripfit.data.arrays import Longs
+from tripfit.data.vocabulary import UNKNOWN
+from tripfit.kernels.jit import subroutine
+from tripfit.ranker.features.common import log_of, log_seconds, ratio
+from tripfit.ranker.features.history import index_of, items_of, kind_of
+from tripfit.ranker.timeline import CLICK, DAY, FILTER, NO_TIME, SHOWN, SORT, Record, Tape
+
+FEATURES = (
+    "touched_ago",
+    "recency",
+    "touched_last",
+    "seconds_since_touch",
+    "seconds_since_click",
+    "last_kind_here",
+    "touched_this_session",
+    "images",
+    "reads",
+    "clicks",
+    "clicked_last",
+    "searched_for",
+    "returns",
+    "dwell",
+    "viewed_not_clicked",
+    "booked",
+    "times_shown",
+    "in_last_list",
+    "times_ignored",
+    "price_change",
+    "reclick_habit",
+)
+#: These are the same for every item of a list. Trees use them to tell when the others matter.
+CONTEXT = (
+    "length",
+    "sorted",
+    "lead_days",
+    "last_kind",
+    "seconds_since_event",
+    "seconds_since_list",
+    "events",
+    "lists",
+    "refinements",
+    "touched_here",
+    "overlap",
+    "same_destination",
+)
+
+
+@subroutine
+def add_touches(rows: Tape, now: Record, touches: Tape) -> None:
+    """Counts are in logs, as the first photo says more than the twentieth."""
+    for row in rows:
+        row.recency = row.touched_last = row.touched_this_session = row.clicked_last = 0.0
+        row.images = row.reads = row.clicks = row.searched_for = row.returns = row.dwell = 0.0
+        row.viewed_not_clicked = row.booked = row.reclick_habit = 0.0
+    last_click, clicks, clicked = NO_TIME, 0.0, 0
+    for touch in touches:
+        last_click = max(last_click, touch.click_time)
+        clicks += touch.clicks
+        clicked += touch.clicks > 0
+    for ago in range(len(touches)):
+        touch = touches[ago]
+        if touch.index < 0:
+            continue
+        row = rows[touch.index]
+        row.booked = math.log1p(touch.bookings + touch.booked_on_file)
+        if math.isnan(touch.events_ago):
+            continue
+        row.touched_ago, row.recency, row.touched_last = ago, 1 / (ago + 1), touch.events_ago == 0
+        row.seconds_since_touch = log_seconds(touch.time, now.time)
+        row.seconds_since_click = log_seconds(touch.click_time, now.time)
+        row.last_kind_here, row.touched_this_session = touch.last_kind, touch.this_session
+        row.images, row.reads = math.log1p(touch.images), math.log1p(touch.reads)
+        row.clicks, row.searched_for = math.log1p(touch.clicks), touch.searches > 0
+        row.clicked_last = touch.clicks > 0 and touch.click_time == last_click
+        row.returns, row.dwell = math.log(max(touch.returns, 1)), math.log1p(touch.dwell)
+        row.viewed_not_clicked = touch.images + touch.reads > 0 and not touch.clicks
+        row.reclick_habit = (touch.clicks > 0) * (clicks - clicked) / (clicks + 1)
+
+
+@subroutine
+def add_showings(
+    rows: Tape, items: Tape, slots: Longs, tape: Tape, lists: Longs, unit: float
+) -> None:
+    """An item that was shown before and left alone is less likely to be wanted now."""
+    for row in rows:
+        row.times_shown = row.in_last_list = row.times_ignored = 0.0
+    for ago in range(len(lists)):
+        for item in items_of(tape, lists[ago]):
+            index = index_of(slots, items, item.item) if item.kind == SHOWN else UNKNOWN
+            if index == UNKNOWN:
+                continue
+            row = rows[index]
+            if not row.times_shown:
+                row.in_last_list = ago == 0
+                row.price_change = row.log_price - log_of(item.price, unit)
+                row.place_change = log_of(item.place, 1.0)
+            row.times_shown += 1
+    for row in rows:
+        row.times_shown = math.log1p(row.times_shown)
+        row.times_ignored = row.times_shown * math.isnan(row.touched_ago)
+
+
+@subroutine
+def add_context(rows: Tape, now: Record, tape: Tape, events: Longs, lists: Longs) -> None:
+    overlap = touched = refinements = 0.0
+    for row in rows:
+        overlap += row.in_last_list
+        touched += not math.isnan(row.touched_ago)
+    for at in events:
+        if tape[at].kind == CLICK or tape[at].session != now.session:
+            break
+        refinements += tape[at].kind == FILTER or tape[at].kind == SORT
+    lead_days = math.nan if now.time == NO_TIME else now.days - now.time // DAY
+    last_kind = since_event = since_list = same_destination = math.nan
+    if len(events):
+        last_kind = kind_of(tape[events[0]])
+        since_event = log_seconds(tape[events[0]].time, now.time)
+    if len(lists):
+        since_list = log_seconds(tape[lists[0]].time, now.time)
+        same_destination = tape[lists[0]].item == now.item
+    for row in rows:
+        row.length, row.sorted, row.lead_days = len(rows), now.detail, lead_days
+        row.last_kind, row.same_destination = last_kind, same_destination
+        row.seconds_since_event, row.seconds_since_list = since_event, since_list
+        row.events, row.lists, row.refinements = len(events), len(lists), refinements
+        row.touched_here, row.overlap = touched, ratio(overlap, len(rows) * (len(lists) > 0))

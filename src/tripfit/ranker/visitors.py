@@ -1,0 +1,77 @@
+"""Who a list belongs to, and seeded samples that keep each visitor whole."""
+
+import numpy as np
+import polars as pl
+
+from tripfit.data.arrays import Bools, Doubles, Longs
+from tripfit.data.tables import Searches
+from tripfit.data.vocabulary import stable_keys
+from tripfit.ranker.timeline import NO_STEP, NO_TIME
+
+TIME = pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME).alias("time")
+STEP = pl.col("step").clip(NO_STEP, -NO_STEP - 1).fill_null(NO_STEP).cast(pl.Int32)
+
+#: A visitor with more lists than this, and ten times the mean, is taken for a robot.
+MANY_LISTS = 500
+
+
+def session_owners(searches: Searches) -> pl.DataFrame:
+    """``session_id`` and ``owner``: the user who signed in to it, or the least of several."""
+    signed = [
+        table.lazy().select("session_id", "user_id").drop_nulls().unique()
+        for table in (searches.lists, searches.actions)
+    ]
+    return pl.concat(signed).group_by("session_id").agg(owner=pl.col("user_id").min()).collect()
+
+
+def visitors_of(table: pl.DataFrame, owners: pl.DataFrame) -> Longs:
+    """A key for the visitor of each list or action: its user, or else its session, or its list."""
+    named = table.select("session_id", "user_id", "list_id").join(
+        owners, on="session_id", how="left", maintain_order="left"
+    )
+    visitor = pl.coalesce("owner", "user_id", "session_id", "list_id")
+    return stable_keys(named.select(visitor).to_series())
+
+
+def draw(keys: Longs, salt: int) -> Doubles:
+    """A uniform number in [0, 1) for each key, by SplitMix64. Another salt gives others."""
+    mixed = keys.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray((mixed >> np.uint64(11)) / 2**53)
+
+
+def teaching_lists(searches: Searches, visitors: Longs) -> Bools:
+    """The lists whose clicks are known, less those of a robot after its first few hundred."""
+    ordinal = pl.int_range(pl.len()).over("visitor")
+    usual = len(visitors) / max(len(np.unique(visitors)), 1)
+    early = pl.DataFrame({"visitor": visitors}).select(ordinal < max(MANY_LISTS, 10 * usual))
+    return (early.to_series() & searches.lists["labelled"].fill_null(True)).to_numpy()
+
+
+def sample_visitors(searches: Searches, share: float, seed: int) -> Searches:
+    """About ``share`` of the visitors. The parts of a log give the same sample as the whole."""
+    if share >= 1:
+        return searches
+    owners = session_owners(searches)
+    lists, actions = (
+        draw(visitors_of(table, owners), seed) < share
+        for table in (searches.lists, searches.actions)
+    )
+    rows = np.repeat(lists, searches.lists["length"].to_numpy())
+    return Searches(
+        searches.lists.filter(lists),
+        searches.impressions.filter(rows),
+        searches.actions.filter(actions),
+    )
+
+
+def offsets_of(lengths: Longs) -> Longs:
+    """Where each run starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def rows_of(starts: Longs, lengths: Longs) -> Longs:
+    """``range(start, start + length)`` for each pair, joined."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
