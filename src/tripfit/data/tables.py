@@ -4,11 +4,18 @@ Each table has all the columns of its schema, null where the source had nothing.
 is one of the user's own attributes, and is Float64 or String.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 
+import msgspec
+import numpy as np
 import polars as pl
 
-from tripfit.settings import PriceBasis
+from tripfit.data.arrays import Bools, Ints, Longs
+from tripfit.data.values import as_text
+from tripfit.settings import CatalogBasis, PriceBasis, ReadSettings
 
 TIMESTAMP = pl.Datetime("us", "UTC")
 
@@ -60,6 +67,7 @@ LISTS = pl.Schema(
         "sort": pl.String(),  # the visitor's own order, if they chose one
         "randomised": pl.Boolean(),  # shown in random order
         "arm": pl.String(),  # of an online experiment
+        "nightly": pl.Boolean(),  # its prices are for one night, not for the trip
         "labelled": pl.Boolean(),  # its clicks are known
         "settled": pl.Boolean(),  # old enough for its bookings to be known too
         # The clickout that a trivago list stands for. They name a submission's rows, and are
@@ -105,6 +113,19 @@ ACTIONS = pl.Schema(
     }
 )
 
+#: A row per request for recommendations.
+QUERIES = pl.Schema(
+    {
+        "user_id": pl.String(),
+        "destination": pl.String(),
+        "max_price": pl.Float64(),
+        "max_days": pl.Float64(),
+    }
+)
+
+#: The order in which things happen.
+WHEN = ("timestamp", "step")
+
 
 def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """Give ``table`` the schema's columns and types, followed by its own attributes by name."""
@@ -120,6 +141,16 @@ def attributes(table: pl.DataFrame, schema: pl.Schema) -> list[str]:
     return sorted(name for name in table.columns if name not in schema)
 
 
+def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """One table under another. An attribute that is text in any of them becomes text in all."""
+    text = {column.name for table in tables for column in table if column.dtype == pl.String}
+    alike = [
+        table.with_columns(as_text(c) for c in table if c.name in text and c.dtype != pl.String)
+        for table in tables
+    ]
+    return pl.concat(alike, how="diagonal_relaxed") if alike[1:] else alike[0]
+
+
 @dataclass(frozen=True, repr=False)
 class Searches:
     """A search log.
@@ -133,12 +164,59 @@ class Searches:
     lists: pl.DataFrame
     impressions: pl.DataFrame
     actions: pl.DataFrame
+    #: The share of visitors meant for each arm of an experiment, where the log says.
+    arm_weights: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return (
             f"<Searches: {self.lists.height:,} lists, {self.impressions.height:,} impressions, "
             f"{self.actions.height:,} actions>"
         )
+
+    @cached_property
+    def offsets(self) -> Longs:
+        """List ``n`` is rows ``offsets[n]`` up to ``offsets[n + 1]`` of ``impressions``."""
+        return np.concatenate([[0], np.cumsum(self.lists["length"].to_numpy(), dtype=np.int64)])
+
+    @property
+    def list_rows(self) -> Ints:
+        """For each impression, its row of ``lists``."""
+        return np.repeat(np.arange(self.lists.height, dtype=np.int32), np.diff(self.offsets))
+
+    def select(self, mask: pl.Series | pl.Expr | Bools) -> "Searches":
+        """Some of the lists, and every action: what a visitor did before is still known."""
+        chosen = mask if isinstance(mask, pl.Expr) else pl.lit(pl.Series(mask, dtype=pl.Boolean))
+        kept = self.lists.select(chosen.fill_null(False)).to_series()
+        rows = np.repeat(kept.to_numpy(), np.diff(self.offsets))
+        return replace(
+            self, lists=self.lists.filter(kept), impressions=self.impressions.filter(rows)
+        )
+
+    def select_sessions(self, mask: pl.Series | pl.Expr | Bools) -> "Searches":
+        """Some of the lists, without the actions on the others or in sessions left with none."""
+        kept = self.select(mask)
+        actions = self.actions
+        for key in ("list_id", "session_id"):
+            gone = self.lists.select(key).join(kept.lists, on=key, how="anti")
+            actions = actions.join(gone, on=key, how="anti", maintain_order="left")
+        return replace(kept, actions=actions)
+
+    def before(self, moment: datetime) -> "Searches":
+        """The log as it stood then. A click or booking that came later has not happened."""
+        earlier = (pl.col("timestamp") < moment).fill_null(True)
+        # trivago logs a list only once it is clicked.
+        logged = (pl.col("clickout_timestamp") < moment.timestamp()).fill_null(True)
+        kept = self.select(earlier & logged)
+        actions, later = self.actions.filter(earlier), self.actions.filter(~earlier)
+        impressions, shown = kept.impressions, pl.struct("list_id", "item_id")
+        for label, causes in (("clicked", ["click", "book"]), ("booked", ["book"])):
+            caused = pl.col("action").is_in(causes)
+            undone = later.filter(caused).join(
+                actions.filter(caused), on=["list_id", "item_id"], how="anti"
+            )
+            is_undone = shown.is_in(undone.select(shown).to_series().implode())
+            impressions = impressions.with_columns(pl.col(label) & ~is_undone)
+        return replace(kept, impressions=impressions, actions=actions)
 
 
 @dataclass(frozen=True)
@@ -152,3 +230,9 @@ class Dataset:
     #: Whether ``catalog`` is the user's own, so that items which it lacks are retired.
     catalog_given: bool = False
     price_basis: PriceBasis | None = None
+    catalog_basis: CatalogBasis | None = None
+
+    def reading(self, settings: ReadSettings) -> ReadSettings:
+        """``settings`` with what reading settled, so that later bookings are converted alike."""
+        basis = self.catalog_basis or settings.catalog_basis
+        return msgspec.structs.replace(settings, catalog_basis=basis)

@@ -1,0 +1,155 @@
+"""Clicks and bookings: both a label on an impression and an action, and never an attribute."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from tripfit.data.actions import in_time_order
+from tripfit.data.journal import counted
+from tripfit.data.tables import ACTIONS, IMPRESSIONS, WHEN, Searches, attributes, conform
+from tripfit.progress import notices
+
+_SHOWN = ["list_id", "item_id"]
+_IS_OUTCOME = pl.col("action").is_in(["click", "book"])
+#: How unlikely it must be that a column departs from its filler on clicked rows alone by chance.
+_CHANCE = 1e-3
+
+
+def with_outcomes(log: Searches) -> Searches:
+    """Make labels and actions agree. Each comes from the other where the user gave only one."""
+    actions = _after_their_lists(link_to_lists(log), log.lists)
+    log = _labelled(Searches(log.lists, log.impressions, actions))
+    unrecorded = _label_actions(log).join(actions, on=[*_SHOWN, "action"], how="anti")
+    return Searches(log.lists, log.impressions, in_time_order(pl.concat([actions, unrecorded])))
+
+
+def link_to_lists(log: Searches) -> pl.DataFrame:
+    """The actions, with each click or booking that names no list given the last to show its item.
+
+    Where the lists have no time, or none is early enough, it is the session's first that did.
+    """
+    unnamed = _IS_OUTCOME & pl.col("list_id").is_null()
+    outcomes = log.actions.filter(unnamed).drop("list_id")
+    if outcomes.is_empty():
+        return log.actions
+    pair = ["session_id", "item_id"]
+    shown = (
+        log.impressions.select("list_id", "item_id", "clicked")
+        .with_columns(log.lists.select("session_id", *WHEN)[log.list_rows])
+        .join(outcomes, on=pair, how="semi")
+    )
+    # Where labels say which of a session's lists were clicked, only those can take the click.
+    shown = shown.filter(pl.col("clicked").fill_null(True) | ~pl.col("clicked").any().over(pair))
+    # A missing step must not put a click before a list of the same instant.
+    step = pl.col("step").fill_null(pl.when(pl.col("action").is_not_null()).then(2**62))
+    linked = (
+        pl.concat([shown, outcomes], how="diagonal")
+        .sort("timestamp", step, pl.col("action").is_not_null(), "list_id")
+        .with_columns(
+            pl.coalesce(
+                pl.col("list_id").forward_fill(),
+                pl.when("clicked").then("list_id").backward_fill(),
+            ).over(pair)
+        )
+        .drop_nulls("action")
+    )
+    return pl.concat([log.actions.filter(~unnamed), linked.select(*ACTIONS)])
+
+
+def without_outcome_columns(log: Searches) -> Searches:
+    """Drop attributes, such as the amount paid, that are filled in only where there is a click."""
+    labelled = np.repeat(log.lists["labelled"].to_numpy(), np.diff(log.offsets))
+    clicked = log.impressions["clicked"]
+    passed_over = pl.Series(labelled) & ~clicked
+    if not (clicked.any() and passed_over.any()):
+        return log
+    leaks = [
+        name
+        for name in attributes(log.impressions, IMPRESSIONS)
+        if _tells_the_outcome(log.impressions[name], clicked, passed_over)
+    ]
+    for name in leaks:
+        notices.warning(
+            f"The column {name!r} is filled in only on clicked rows, so it is an outcome. "
+            "It is not used."
+        )
+    return Searches(log.lists, log.impressions.drop(leaks), log.actions)
+
+
+def _tells_the_outcome(values: pl.Series, clicked: pl.Series, passed_over: pl.Series) -> bool:
+    fillers = values.filter(passed_over).drop_nulls()
+    if fillers.is_empty():
+        return values.filter(clicked).count() > 0
+    if (fillers != fillers[0]).any():
+        return False
+    departures = (values.filter(clicked) != fillers[0]).sum()
+    click_rate = clicked.sum() / (clicked.sum() + passed_over.sum())
+    return float(departures) * math.log(click_rate) < math.log(_CHANCE)
+
+
+def _after_their_lists(actions: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
+    """Whatever two clocks say, a list precedes what was done on it."""
+    if actions.is_empty():
+        return actions
+    own = lists.select("list_id", pl.col("session_id", "user_id", *WHEN).name.prefix("its_"))
+    actions = actions.join(own, on="list_id", how="left")
+    _count_orphans(actions)
+    same_time = pl.col("timestamp").eq_missing(pl.col("its_timestamp"))
+    unplaced = pl.col("session_id").is_null()
+    actions = actions.with_columns(
+        session_id=pl.coalesce("session_id", "its_session_id"),
+        user_id=pl.coalesce("user_id", pl.when(unplaced).then("its_user_id")),
+        timestamp=pl.max_horizontal("timestamp", "its_timestamp"),
+    ).with_columns(
+        step=pl.when(same_time).then(pl.max_horizontal("step", "its_step")).otherwise("step")
+    )
+    return actions.select(*ACTIONS)
+
+
+def _count_orphans(actions: pl.DataFrame) -> None:
+    if orphans := actions.filter(_IS_OUTCOME & pl.col("its_session_id").is_null()).height:
+        notices.warning(
+            f"No list in this log led to {counted(orphans, 'action')} of the kind click or book. "
+            "They count as history, and label nothing."
+        )
+
+
+def _labelled(log: Searches) -> Searches:
+    """Settle ``clicked``, ``booked`` and ``labelled``. A booking counts as a click."""
+    impressions, outcomes = log.impressions, log.actions.filter(_IS_OUTCOME)
+    linked = outcomes.join(log.lists, on="list_id", how="semi")
+    for label, action in (("clicked", "click"), ("booked", "book")):
+        done = linked.filter(pl.col("action") == action).select(_SHOWN).unique()
+        if done.height and not impressions[label].count():
+            marked = done.with_columns(pl.lit(True).alias(label))
+            impressions = (
+                impressions.drop(label)
+                .join(marked, on=_SHOWN, how="left", maintain_order="left")
+                .with_columns(pl.col(label).fill_null(False))
+            )
+    known = impressions.select(pl.coalesce("clicked", "booked").is_not_null()).to_series()
+    counts = np.bincount(log.list_rows[known.to_numpy()], minlength=log.lists.height)
+    # An export that marks only the clicks leaves the rest blank: there, blank means no.
+    only_yes = bool(
+        counts.any() and impressions.select(pl.coalesce("clicked", "booked").all()).item()
+    )
+    labelled = pl.Series((counts > 0) | only_yes)
+    booked = pl.col("booked").fill_null(False)
+    impressions = impressions.with_columns(
+        booked=booked, clicked=pl.col("clicked").fill_null(False) | booked
+    )
+    lists = log.lists.with_columns(labelled=labelled, settled=labelled)
+    return Searches(lists, conform(impressions, IMPRESSIONS), log.actions)
+
+
+def _label_actions(log: Searches) -> pl.DataFrame:
+    """An action for each label. Its time is unknown, so it is put directly after its list."""
+    rows = log.impressions["clicked"].arg_true()
+    visits = log.lists.select("session_id", "user_id", *WHEN)[log.list_rows[rows.to_numpy()]]
+    clicks = log.impressions.select(*_SHOWN, "price", "days", "booked")[rows].hstack(visits)
+    both = [
+        clicks.with_columns(action=pl.lit("click")),
+        clicks.filter("booked").with_columns(action=pl.lit("book")),
+    ]
+    return conform(pl.concat(both).drop("booked"), ACTIONS)

@@ -1,0 +1,99 @@
+"""Search logs of every layout, recognised by their columns and joined into one."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tripfit.data import columns
+from tripfit.data.actions import in_time_order, read_actions
+from tripfit.data.expedia import read_expedia
+from tripfit.data.formats import unreadable_as_error
+from tripfit.data.impressions import assemble, read_shown
+from tripfit.data.journal import Journal, TableNote
+from tripfit.data.log_reader import ServiceLog, is_service_log, read_service_log
+from tripfit.data.sheets import Sheet, open_sheets
+from tripfit.data.sources import Source, parts
+from tripfit.data.tables import IMPRESSIONS, LISTS, WHEN, Searches, attributes, conform, stack
+from tripfit.data.trivago import read_trivago
+from tripfit.errors import DataError
+from tripfit.settings import ReadSettings
+
+_TRIVAGO = (columns.TRIVAGO_LOG, columns.GROUND_TRUTH)
+_PLAIN = (columns.IMPRESSION_TABLE, columns.SINGLE_IMPRESSION_TABLE)
+#: In order of precedence: a table of actions may have all that impressions need.
+SEARCH_LAYOUTS = (*_TRIVAGO, columns.EXPEDIA_LOG, columns.ACTION_TABLE, *_PLAIN)
+
+
+@dataclass(frozen=True)
+class SearchLog:
+    """The searches of all the files, and what else the service's own log said."""
+
+    searches: Searches
+    service: ServiceLog | None
+
+
+def read_searches(source: Source, settings: ReadSettings) -> Searches:
+    """The lists shown and what visitors did. Any one of ``sources.parts`` can be read alone."""
+    return load_searches(source, Journal(settings)).searches
+
+
+def load_searches(source: Source, journal: Journal) -> SearchLog:
+    """``read_searches``, as one of several tables."""
+    found = parts(source)
+    with unreadable_as_error("the searches"):
+        served = [part for part in found if isinstance(part, Path) and is_service_log(part)]
+    tables = [part for part in found if not isinstance(part, Path) or part not in served]
+    with open_sheets(tables, SEARCH_LAYOUTS, journal) as sheets:
+        logs = _read(sheets)
+    service = read_service_log(served) if served else None
+    if service:
+        logs.append(service.searches)
+        layout = columns.Layout("service log", ())
+        rows = service.searches.impressions.height + service.searches.actions.height
+        journal.tables.append(TableNote(str(served[0].parent), "tripfit's own", layout, rows))
+    if not logs:
+        raise DataError(
+            f"{sheets[0].note.name} holds actions, but no file holds the lists that were shown. "
+            "Add them with another --searches: a row per item shown, with list_id, item_id, "
+            "position and clicked."
+        )
+    arm_weights = service.arm_weights if service else {}
+    return SearchLog(replace(join_logs(logs), arm_weights=arm_weights), service)
+
+
+def join_logs(logs: list[Searches]) -> Searches:
+    """Several logs as one. An attribute of the lists in one and of items in another is the items'."""
+    if len(logs) == 1:
+        return logs[0]
+    of_items = {name for log in logs for name in attributes(log.impressions, IMPRESSIONS)}
+    lists, impressions = [], []
+    for log in logs:
+        moved = [name for name in attributes(log.lists, LISTS) if name in of_items]
+        lists.append(log.lists.drop(moved))
+        impressions.append(log.impressions.with_columns(log.lists[n][log.list_rows] for n in moved))
+    joined = Searches(stack(lists), stack(impressions), pl.concat(log.actions for log in logs))
+    twice = joined.lists["list_id"].filter(joined.lists["list_id"].is_duplicated())
+    if len(twice):
+        raise DataError(f"The list {twice[0]!r} is in two logs. Give each list in only one.")
+    order = joined.lists.select(pl.arg_sort_by(*WHEN, "list_id")).to_series().to_numpy()
+    rows = np.argsort(np.argsort(order)[joined.list_rows], kind="stable")
+    return Searches(
+        conform(joined.lists[order], LISTS),
+        conform(joined.impressions[rows], IMPRESSIONS),
+        in_time_order(joined.actions),
+    )
+
+
+def _read(sheets: list[Sheet]) -> list[Searches]:
+    logs = [read_trivago(sheet) for sheet in sheets if sheet.layout in _TRIVAGO]
+    shown = [read_expedia(sheet) for sheet in sheets if sheet.layout == columns.EXPEDIA_LOG]
+    shown += [read_shown(sheet) for sheet in sheets if sheet.layout in _PLAIN]
+    actions = read_actions([sheet for sheet in sheets if sheet.layout == columns.ACTION_TABLE])
+    if shown:
+        return [*logs, assemble(stack(shown), actions)]
+    if logs and actions.height:
+        empty = pl.DataFrame(schema=LISTS), pl.DataFrame(schema=IMPRESSIONS)
+        logs.append(Searches(*empty, actions))
+    return logs
