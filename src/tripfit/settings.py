@@ -53,12 +53,12 @@ class TrainSettings(Settings, frozen=True, kw_only=True):
     factors: Annotated[int, Meta(ge=1, le=1024)] | None = None
     epochs: Count | None = None
 
-    # The tour paper's factor models. The penalties and the variance are the paper's.
+    # The tour paper's factor models. Under squared loss the defaults are the paper's.
     loss: Loss | None = None
     learning_rate: Positive | None = None
     negatives: Count | None = None
-    user_penalty: NonNegative = 0.05
-    item_penalty: NonNegative = 0.005
+    user_penalty: NonNegative | None = None
+    item_penalty: NonNegative | None = None
     cost_penalty: NonNegative = 0.2
     cost_variance: Positive = 0.09
 
