@@ -7,6 +7,12 @@ from tripfit.data.messages import Item, Offer
 from tripfit.market.policy import Policy
 
 Priced = TypeVar("Priced", Item, Offer)
+Preference = tuple[float, float, float]
+
+
+def preference(policy: Policy) -> Preference:
+    """All of a policy that ``choose`` reads, as a key under which to keep a choice."""
+    return policy.max_offer_markup, policy.commission, policy.bookings_per_click
 
 
 def bookable(items: list[Item], policy: Policy) -> list[Item]:

@@ -83,7 +83,7 @@ class ScoredLists:
     def attention_as_shown(self) -> Doubles:
         """Each row's attention at its ``position``; NaN where it has none."""
         places = np.arange(len(self.curve))
-        return np.interp(self._items[planner.PROBE], places, self.curve)
+        return np.asarray(np.interp(self._items[planner.PROBE], places, self.curve))
 
     def _floors(self, policy: Policy) -> Doubles | float:
         if "supplier_id" not in self.scored:

@@ -1,0 +1,249 @@
+"""The reading of an online experiment: each arm against the control, clustered by visitor."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from tripfit.data.journal import Journal
+from tripfit.data.searches import load_searches
+from tripfit.data.simulated import is_simulated
+from tripfit.data.sources import Source
+from tripfit.data.tables import Searches
+from tripfit.errors import DataError, SettingsError
+from tripfit.evaluation import estimates as shared
+from tripfit.evaluation.estimates import LEAST_POSITIVES, OUTCOMES, Estimate, Outcome
+from tripfit.evaluation.results import Finding
+from tripfit.market.policy import Policy
+from tripfit.metrics import Bootstrap, Interval
+from tripfit.model.options import Config, resolve
+from tripfit.progress import notices
+
+#: Assignment is called unequal below this p-value, so one sound experiment in a thousand is.
+UNEQUAL_BELOW = 0.001
+#: Above this share of visitors in several arms, the arms are not separate groups.
+MOST_CROSSOVERS = 0.01
+MOST_ARMS = 50
+
+
+class ArmResult(Struct, kw_only=True):
+    """One arm's outcomes per list. An outcome that the log does not have is absent."""
+
+    visitors: int
+    lists: int
+    planned_share: float
+    outcomes: dict[Outcome, Interval]
+    #: Against the control, as a share of it. Empty for the control itself.
+    changes: dict[Outcome, Interval]
+
+
+class ExperimentEstimate(Estimate, kw_only=True):
+    """An experiment's arms, the control first."""
+
+    outcome: Outcome
+    control: str
+    arms: dict[str, ArmResult]
+    #: Of the chi-squared test that visitors were dealt in the planned shares.
+    assignment_p_value: float
+    visitors_in_several_arms: int
+    reliable: bool
+
+    def table(self) -> pl.DataFrame:
+        rows = [
+            (
+                outcome.capitalize(),
+                name,
+                f"{arm.visitors:,}",
+                f"{arm.outcomes[outcome]:.4g}",
+                f"{arm.changes[outcome]:+.1%}" if outcome in arm.changes else "",
+            )
+            for outcome in self.arms[self.control].outcomes
+            for name, arm in self.arms.items()
+        ]
+        header = ["Outcome", "Arm", "Visitors", "Per list (95% interval)", "Against the control"]
+        return pl.DataFrame(rows, schema=header, orient="row")
+
+    def checks(self) -> list[str]:
+        planned = ", ".join(f"{name} {arm.planned_share:.0%}" for name, arm in self.arms.items())
+        return [
+            f"Against the planned shares ({planned}), the counts of visitors have p = "
+            f"{self.assignment_p_value:.2g}. Below {UNEQUAL_BELOW}, assignment is called unequal.",
+            f"{self.visitors_in_several_arms:,} visitors were in several arms.",
+        ]
+
+
+def estimate_ab(
+    log: "Source | Searches",
+    *,
+    control: str | None = None,
+    outcome: Outcome = "clicks",
+    shares: Mapping[str, float] | None = None,
+    config: Config = None,
+    **options: Any,
+) -> ExperimentEstimate:
+    """Compare the arms in ``log``, with a verdict on ``outcome``.
+
+    ``control`` is by default the arm of that name, or else the first by name. ``shares`` are the
+    weights that the arms were meant to have: by default the service's, or else equal ones.
+    """
+    shared.one_of("outcome", outcome, OUTCOMES)
+    settings = resolve(config, options)
+    if isinstance(log, Searches):
+        searches = log
+    else:
+        loaded = load_searches(log, Journal(settings.reading))
+        searches = loaded.searches
+        shares = shares or (loaded.service.arm_weights if loaded.service else None)
+    lists = _list_outcomes(searches, settings.policy)
+    plan = _planned_shares(lists, shares or {})
+    control = control or ("control" if "control" in plan else next(iter(plan)))
+    shared.one_of("control", control, tuple(plan))
+    measured = [each for each in OUTCOMES if each == outcome or lists[each].abs().sum()]
+    if lists[outcome].is_null().all():
+        raise shared.unknown_outcome(outcome)
+
+    bootstrap = Bootstrap(lists["visitor"].to_numpy(), settings.training.seed)
+    arms = {
+        name: _arm(lists, name, control, plan[name], measured, bootstrap)
+        for name in dict.fromkeys([control, *plan])
+    }
+    crossovers = int((lists.group_by("visitor").agg(pl.col("arm").n_unique())["arm"] > 1).sum())
+    p_value = _assignment_p_value(arms)
+    reasons = _doubts(lists, arms, outcome, p_value, crossovers)
+    verdicts = [_finding(name, arms[name], control, outcome) for name in arms if name != control]
+    notes = [
+        "Intervals resample whole visitors. They hold for one reading at a time fixed beforehand: "
+        "stopping as soon as one excludes zero raises false alarms, and so does each further arm."
+    ]
+    if "revenue" in measured and searches.impressions["bid"].is_not_null().any():
+        notes.append(shared.FIXED_BIDS)
+    refusal = Finding("This log cannot support a verdict.", " ".join(reasons), "bad")
+    return ExperimentEstimate(
+        findings=[refusal] if reasons else verdicts,
+        notes=notes,
+        simulated=is_simulated(searches.impressions["item_id"]),
+        outcome=outcome,
+        control=control,
+        arms=arms,
+        assignment_p_value=p_value,
+        visitors_in_several_arms=crossovers,
+        reliable=not reasons,
+    )
+
+
+def _list_outcomes(searches: Searches, policy: Policy) -> pl.DataFrame:
+    """A row per list of the experiment. An outcome that is not known yet is null."""
+    lists = searches.lists.drop_nulls("arm")
+    if lists.is_empty():
+        raise DataError(
+            "No list in the log has an arm. Serve with [arms.NAME] tables in the settings, or give "
+            '--column arm="NAME".'
+        )
+    if outside := searches.lists.height - lists.height:
+        notices.info(f"Left out {outside:,} lists that were served outside the experiment.")
+    totals = searches.impressions.group_by("list_id").agg(
+        shared.amount(outcome, policy).sum().alias(outcome) for outcome in OUTCOMES
+    )
+    named = lists.select("list_id", "arm", "labelled", "settled", visitor=shared.visitors())
+    return named.join(totals, on="list_id", maintain_order="left").with_columns(
+        pl.when(shared.known(outcome)).then(outcome) for outcome in OUTCOMES
+    )
+
+
+def _planned_shares(lists: pl.DataFrame, weights: Mapping[str, float]) -> dict[str, float]:
+    seen = lists["arm"].unique().to_list()
+    if not all(0 <= weight < np.inf for weight in weights.values()):
+        raise SettingsError("An arm's share is a number of at least 0, as in --share control=9.")
+    planned = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(seen, 1)
+    if unplanned := sorted(set(seen) - set(planned)):
+        raise DataError(
+            f"The log has arms with no planned share: {unplanned[:5]}. Read the files of one "
+            "experiment only, or give every arm's --share NAME=WEIGHT."
+        )
+    if not 2 <= len(planned) <= MOST_ARMS:
+        raise DataError(
+            f"An experiment has 2 to {MOST_ARMS} arms, and this log has {len(planned):,}. "
+            "Check its arm column."
+        )
+    return {name: planned[name] / sum(planned.values()) for name in sorted(planned)}
+
+
+def _arm(
+    lists: pl.DataFrame,
+    name: str,
+    control: str,
+    share: float,
+    outcomes: list[Outcome],
+    bootstrap: Bootstrap,
+) -> ArmResult:
+    own = lists.filter(arm=name)
+    result = ArmResult(
+        visitors=own["visitor"].n_unique(),
+        lists=own.height,
+        planned_share=share,
+        outcomes={},
+        changes={},
+    )
+    for outcome in outcomes:
+        amounts, known = lists[outcome].fill_null(0).to_numpy(), lists[outcome].is_not_null()
+        here, there = (((lists["arm"] == arm) & known).to_numpy() for arm in (name, control))
+        result.outcomes[outcome] = bootstrap.mean(amounts, here)
+        if name != control:
+            result.changes[outcome] = bootstrap.interval(
+                lambda total, n, base, m: (total / n - base / m) / np.abs(base / m),
+                *(amounts * here, here, amounts * there, there),
+            )
+    return result
+
+
+def _assignment_p_value(arms: dict[str, ArmResult]) -> float:
+    from scipy.special import chdtrc
+
+    seen = np.array([arm.visitors for arm in arms.values()])
+    planned = np.array([arm.planned_share for arm in arms.values()]) * seen.sum()
+    return float(chdtrc(len(arms) - 1, np.sum((seen - planned) ** 2 / planned)))
+
+
+def _doubts(
+    lists: pl.DataFrame,
+    arms: dict[str, ArmResult],
+    outcome: Outcome,
+    p_value: float,
+    crossovers: int,
+) -> list[str]:
+    visitors = lists["visitor"].n_unique()
+    reasons = []
+    if p_value < UNEQUAL_BELOW:
+        dealt = "; ".join(
+            f"{name} has {arm.visitors / visitors:.1%} against a planned {arm.planned_share:.1%}"
+            for name, arm in arms.items()
+        )
+        reasons.append(
+            f"Assignment is unequal: of the visitors, {dealt}. Look for lists that one arm fails "
+            "to log, or give the true weights with --share."
+        )
+    if crossovers > MOST_CROSSOVERS * visitors:
+        reasons.append(
+            f"{crossovers:,} of {visitors:,} visitors were in several arms. Read only the files "
+            "written since the weights last changed."
+        )
+    positives = lists.filter(pl.col(outcome) != 0).unique(["arm", "visitor"])["arm"]
+    if thin := [name for name in arms if (positives == name).sum() < LEAST_POSITIVES]:
+        reasons.append(
+            f"Fewer than {LEAST_POSITIVES} visitors have {outcome} in {', '.join(thin)}. "
+            "Let the experiment run longer."
+        )
+    return reasons
+
+
+def _finding(name: str, arm: ArmResult, control: str, outcome: Outcome) -> Finding:
+    change = arm.changes[outcome]
+    detail = f"The change per list is {change:+.1%}."
+    if change.sign == 0:
+        return Finding(f"No clear difference in {outcome} between {name} and {control}.", detail)
+    if change.sign > 0:
+        return Finding(f"{name} has more {outcome} than {control}.", detail, "good")
+    fewer = "less" if outcome == "revenue" else "fewer"
+    return Finding(f"{name} has {fewer} {outcome} than {control}.", detail, "bad")
