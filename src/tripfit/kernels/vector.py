@@ -96,7 +96,7 @@ def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
 def pointer(_typing: Any, place: Any, offset: Any) -> Any:
     """``pointer(place, offset)``: indexed like an array, with no wrapping or reference counting.
 
-    It does not keep its array alive, so take it only from a kernel's arguments.
+    It does not keep its array alive. Take it from an argument, or afresh on each turn of a loop.
     """
     return types.CPointer(place.dtype)(place, offset), _address
 

@@ -21,7 +21,6 @@ from tripfit.kernels.vector import (
     Width,
     fma,
     load,
-    padded_rows,
     pointer,
     prefetch,
     select,
@@ -36,7 +35,7 @@ SQUARED, LOGISTIC, HINGE = range(3)
 #: A row of ``Side.extras``: two costs, the penalty per example, and padding.
 PENALTY, EXTRAS = 2, 4
 #: The lines of the scratch space. Each is filled with one thing, then replaced by its step.
-_DOTS, _ACROSS, _DOWN, SCRATCH = 0, BATCH, 2 * BATCH, 3 * BATCH
+_DOTS, _ACROSS, _DOWN, _SCRATCH = 0, BATCH, 2 * BATCH, 3 * BATCH
 
 
 class Side(NamedTuple):
@@ -46,10 +45,14 @@ class Side(NamedTuple):
     extras: Floats
 
     @classmethod
-    def of(cls, factors: Floats, costs: Floats, penalties: Floats) -> "Side":
+    def of(cls, factors: Floats, costs: Floats, penalties: Floats | float) -> "Side":
         extras = np.zeros((len(factors), EXTRAS), np.float32)
         extras[:, :PENALTY], extras[:, PENALTY] = costs, penalties
-        return cls(padded_rows(factors), extras)
+        return cls(factors, extras)
+
+    def unpacked(self, factors: int) -> tuple[Floats, Floats]:
+        """Copies of the factors, without padding, and of the costs."""
+        return self.factors[:, :factors].copy(), self.extras[:, :PENALTY].copy()
 
 
 class Examples(NamedTuple):
@@ -89,15 +92,15 @@ def descend(
     width: Width,
 ) -> float:
     """Take a step for each sub-batch of the first ``count`` examples. Returns Σ (z − offset)²."""
-    scratch, size = np.zeros(SCRATCH, np.float32), 0.0
+    scratch, squares = np.empty(_SCRATCH, np.float32), 0.0
     for first in range(0, count, BATCH):
         in_hand = min(BATCH, count - first)
         who, what = pointer(examples.users, first), pointer(examples.items, first)
         _measure(users, items, who, what, in_hand, pointer(scratch, 0), width)
         targets = load(examples.targets, first, BATCH)
-        size += _differentiate(pointer(scratch, 0), targets, objective, rates)
+        squares += _differentiate(pointer(scratch, 0), targets, objective, rates)
         _step(users, items, who, what, in_hand, pointer(scratch, 0), rates, width)
-    return size + scratch[0] * 0
+    return squares
 
 
 @subroutine

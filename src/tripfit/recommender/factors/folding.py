@@ -10,7 +10,8 @@ from tripfit.recommender.factors.descent import BATCH, Examples, Objective, Rate
 from tripfit.recommender.factors.recipe import Recipe
 from tripfit.recommender.factors.sampling import Block, draw
 
-TUNE = dict(cap=8.0)
+#: Here a sub-batch is all one user's, so its steps add up. They are scaled to count as so many.
+_STEPS_A_BATCH = 8
 
 
 def fold_in(recipe: Recipe, objective: Objective, users: Side, items: Side, pairs: Sparse) -> None:
@@ -18,6 +19,7 @@ def fold_in(recipe: Recipe, objective: Objective, users: Side, items: Side, pair
     longest = int(np.diff(pairs.offsets).max(initial=0))
     examples = Examples.with_room_for(longest * (1 + recipe.negatives) + 2)
     rates = np.array([recipe.rates(epoch) for epoch in range(recipe.epochs)], np.float32)
+    rates = rates.clip(max=1 / max(recipe.user_penalty, 1e-9))  # No penalty may overshoot zero.
     seeds = np.random.default_rng(recipe.seed).integers(2**63, size=recipe.epochs)
     bookers = np.full(len(items.factors), -1, np.int32)
     whole = Block(0, pairs.n_rows, 0, len(bookers), float(recipe.negatives))
@@ -34,7 +36,6 @@ def fold_in(recipe: Recipe, objective: Objective, users: Side, items: Side, pair
         bookers,
         examples,
         width,
-        TUNE["cap"],
     )
 
 
@@ -51,13 +52,11 @@ def _fold_in(
     bookers: Ints,
     examples: Examples,
     width: Width,
-    cap: float,
 ) -> None:
     for user in range(whole.stop_user):
         block = Block(user, user + 1, 0, whole.stop_item, whole.negatives)
         for epoch in range(len(seeds)):
             count = draw(pairs, block, window, seeds[epoch], bookers, examples)
-            # Here a sub-batch is all one user's, so its steps add up, and could overshoot.
-            pace = min(1.0, cap / min(count + 1, BATCH))
+            pace = min(1.0, _STEPS_A_BATCH / min(count + 1, BATCH))
             paced = Rates(rates[epoch, 0] * pace, 0.0, rates[epoch, 2] * pace)
             descend(users, items, examples, count, objective, paced, width)

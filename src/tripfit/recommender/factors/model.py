@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tripfit.data.arrays import Doubles, Floats, Ints, Longs, Stored, require, require_indices
-from tripfit.errors import DataError, SettingsError
 from tripfit.kernels.panels import ItemPanels, pack_items
 from tripfit.kernels.similarity import Similarity
 from tripfit.kernels.sparse import Sparse, plain
@@ -16,7 +15,7 @@ from tripfit.kernels.vector import padded_rows
 from tripfit.progress import notices, task
 from tripfit.recommender.factors import folding
 from tripfit.recommender.factors.costs import CostScale, average_costs
-from tripfit.recommender.factors.descent import PENALTY, Side
+from tripfit.recommender.factors.descent import Side
 from tripfit.recommender.factors.recipe import Recipe
 from tripfit.recommender.factors.training import Trainer
 from tripfit.settings import Loss, TrainSettings
@@ -38,10 +37,6 @@ class FactorModel(Stored):
 
     recipe: Recipe
     scale: CostScale
-    #: The ratings that squared loss maps to 0 and to 1.
-    lowest_rating: float
-    highest_rating: float
-    offset: float
     user_factors: Floats
     #: cPMF's cost vectors or GcPMF's Gaussian means, scaled. Otherwise each user's average cost.
     user_points: Floats
@@ -75,42 +70,35 @@ class FactorModel(Stored):
 
         ``on_epoch`` gets each epoch's number, from 1, and the model so far.
         """
-        recipe, costs = Recipe.of(settings), plain(item_costs, np.float64, n_items, 2)
         pairs = _by_user(users, items, ratings, n_users, n_items)
-        ends, scale = _rating_range(pairs.values, recipe.loss), CostScale.fit(costs)
+        costs = plain(item_costs, np.float64, n_items, 2)
+        recipe, scale = Recipe.of(settings, pairs.values), CostScale.fit(costs)
         if recipe.model in ("cpmf", "gcpmf") and not scale.dimensions:
             notices.warning("No two items differ in price or days, so %s is pmf.", recipe.model)
-        pairs = pairs._replace(values=_targets(pairs.values, recipe.loss, *ends))
-        objective = recipe.objective(scale.dimensions, recipe.offset(pairs.values))
-        trainer = Trainer(recipe, objective, pairs, scale.scaled(costs))
+        pairs = pairs._replace(values=recipe.targets(pairs.values))
+        trainer = Trainer(recipe, recipe.objective(scale.dimensions), pairs, scale.scaled(costs))
         with task(f"Training {recipe.model}", recipe.epochs) as advance:
             for epoch in trainer.epochs():
                 if on_epoch:
-                    on_epoch(epoch, cls._from_trainer(trainer, scale, ends))
+                    on_epoch(epoch, cls._from_trainer(trainer, scale))
                 advance(1)
-        return cls._from_trainer(trainer, scale, ends)
+        return cls._from_trainer(trainer, scale)
 
     @classmethod
-    def _from_trainer(
-        cls, trainer: Trainer, scale: CostScale, ends: tuple[float, float]
-    ) -> "FactorModel":
+    def _from_trainer(cls, trainer: Trainer, scale: CostScale) -> "FactorModel":
         recipe, seen = trainer.recipe, trainer.user_pairs > 0
-        factors = trainer.users.factors[:, : recipe.factors].copy()
-        points = trainer.users.extras[:, :PENALTY].copy()
+        factors, points = trainer.users.unpacked(recipe.factors)
         average_factors, average_point = (
             values.mean(axis=0, dtype=np.float64, where=seen[:, None]).astype(np.float32)
             for values in (factors, points)
         )
         factors[~seen], points[~seen] = average_factors, average_point
-        item_factors = trainer.items.factors[:, : recipe.factors].copy()
+        item_factors, _ = trainer.items.unpacked(recipe.factors)
         if not recipe.negatives:  # An item that was in no example still has its random start.
             item_factors[trainer.item_pairs == 0] = 0
         return cls(
             recipe=recipe,
             scale=scale,
-            lowest_rating=ends[0],
-            highest_rating=ends[1],
-            offset=trainer.objective.offset,
             user_factors=factors,
             user_points=points,
             item_factors=item_factors,
@@ -152,7 +140,7 @@ class FactorModel(Stored):
     def terms(
         self, tastes: Tastes, users: Ints, items: Ints, item_costs: ArrayLike
     ) -> dict[str, Floats]:
-        """Parts that add up to ``score``. Taste is what the item would get at the user's own cost."""
+        """Parts that add up to ``score``. Taste is what the item would get at the user's cost."""
         users, items, costs = np.asarray(users), np.asarray(items), np.asarray(item_costs)
         require_indices(users, len(tastes.factors), "users")
         require_indices(items, len(costs), "items")
@@ -160,7 +148,7 @@ class FactorModel(Stored):
         similarity = self.similarity
         alike = similarity.between(tastes.costs[users], self.scale.scaled(costs[items]))
         return {
-            "base": np.full(len(dots), self.offset, np.float32),
+            "base": np.full(len(dots), self.recipe.offset, np.float32),
             "taste": similarity.peak * dots,
             "cost fit": (alike - similarity.peak) * dots,
         }
@@ -171,8 +159,8 @@ class FactorModel(Stored):
 
     def response(self, scores: ArrayLike) -> Doubles:
         """Raw scores as ratings under squared loss, and otherwise on a scale from 0 to 1."""
-        span = self.highest_rating - self.lowest_rating
-        return self.lowest_rating + span * self.probability(scores)
+        lowest, highest = self.recipe.lowest_rating, self.recipe.highest_rating
+        return lowest + (highest - lowest) * self.probability(scores)
 
     def pack(
         self,
@@ -183,7 +171,10 @@ class FactorModel(Stored):
     ) -> ItemPanels:
         """The items, for ``top_k(panels, tastes.factors, k, user_costs=tastes.costs)``."""
         points = self.scale.scaled(item_costs)
-        factors, bias = self._factors_of(np.arange(len(points))), np.full(len(points), self.offset)
+        factors, bias = (
+            self._factors_of(np.arange(len(points))),
+            np.full(len(points), self.recipe.offset),
+        )
         return pack_items(factors, bias, groups, prices, days, points, self.similarity)
 
     def fold_in(
@@ -202,17 +193,13 @@ class FactorModel(Stored):
 
         n_items = min(len(points), len(self.item_factors))
         known = pairs.columns < n_items  # A newer item tells only what the user spends.
-        targets = _targets(pairs.values[known], self.loss, self.lowest_rating, self.highest_rating)
+        targets = recipe.targets(pairs.values[known])
         pairs = _by_user(owners[known], pairs.columns[known], targets, count, n_items)
-        start = np.broadcast_to(self.average_factors, (count, recipe.factors))
-        users = Side.of(
-            start, costs, recipe.penalty_shares(recipe.user_penalty, np.diff(pairs.offsets))
-        )
-        fixed = Side(self._padded_items[:n_items], np.pad(points[:n_items], ((0, 0), (0, 2))))
-        folding.fold_in(
-            recipe, recipe.objective(self.scale.dimensions, self.offset), users, fixed, pairs
-        )
-        return Tastes(users.factors[:, : recipe.factors].copy(), users.extras[:, :PENALTY].copy())
+        penalties = recipe.penalty_shares(recipe.user_penalty, np.diff(pairs.offsets))
+        users = Side.of(padded_rows(np.tile(self.average_factors, (count, 1))), costs, penalties)
+        fixed = Side.of(self._padded_items[:n_items], points[:n_items], 0)
+        folding.fold_in(recipe, recipe.objective(self.scale.dimensions), users, fixed, pairs)
+        return Tastes(*users.unpacked(recipe.factors))
 
     @cached_property
     def _padded_items(self) -> Floats:
@@ -237,23 +224,3 @@ def _by_user(
     offsets = np.zeros(n_users + 1, np.int64)
     np.cumsum(np.bincount(users, minlength=n_users), out=offsets[1:])
     return Sparse(offsets, items[order], ratings[order])
-
-
-def _rating_range(ratings: Floats, loss: Loss) -> tuple[float, float]:
-    """The paper's 1 and K, or a lower start where some rating is below 1."""
-    if not len(ratings):
-        raise DataError("There are no bookings to learn from. Give a table with at least one.")
-    if loss != "squared":
-        return 0.0, 1.0
-    if ratings.min() == ratings.max():
-        raise SettingsError(
-            f"Every rating is {ratings[0]:g}, so squared loss has nothing to learn. "
-            "Use --loss logistic, the default, or give a rating column."
-        )
-    return min(1.0, float(ratings.min())), float(ratings.max())
-
-
-def _targets(ratings: Floats, loss: Loss, lowest: float, highest: float) -> Floats:
-    if loss != "squared":
-        return np.ones_like(ratings)
-    return np.asarray(((ratings - lowest) / (highest - lowest)).clip(0, 1))

@@ -15,16 +15,19 @@ from tripfit.data.arrays import Doubles, Floats
 from tripfit.errors import SettingsError
 from tripfit.kernels.sparse import Sparse
 from tripfit.kernels.threads import parallel_map
-from tripfit.kernels.vector import width_of
+from tripfit.kernels.vector import padded_rows, width_of
 from tripfit.recommender.factors.costs import average_costs
 from tripfit.recommender.factors.descent import Examples, Objective, Side, descend
-from tripfit.recommender.factors.recipe import TUNE, Recipe
+from tripfit.recommender.factors.recipe import Recipe
 from tripfit.recommender.factors.sampling import WINDOW, Block, draw
 
 #: A block must be long enough to be worth handing to a thread.
 _FEWEST_EXAMPLES_A_BLOCK = 1 << 18
 #: Scores that typically lie this far out have saturated every loss: nothing more can be learned.
 _RUNAWAY_SCORE = 100
+#: Random factors that lean one way let popularity be learned first, which is all that a traveller
+#: with one booking has to go on. Both figures are for a row's length.
+_START_MEAN, _START_SPREAD = 0.7, 0.3
 
 
 class Trainer:
@@ -67,7 +70,7 @@ class Trainer:
     def _initial_factors(self, random: np.random.Generator, rows: int) -> Floats:
         factors = self.recipe.factors
         noise = random.standard_normal((rows, factors), np.float32)
-        return (noise * TUNE["sd"] + TUNE["mean"]) / math.sqrt(factors)
+        return padded_rows((noise * _START_SPREAD + _START_MEAN) / math.sqrt(factors))
 
     def _grid(self) -> list[list[Block]]:
         """The diagonals of a grid whose size depends on the data alone."""
