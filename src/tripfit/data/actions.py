@@ -15,9 +15,9 @@ from tripfit.progress import notices
 _KNOWN: tuple[str, ...] = get_args(Action)
 
 
-def read_actions(sheets: list[Sheet]) -> pl.DataFrame:
-    """The actions of these tables. Rows that share an ``event_id`` count once."""
-    actions = stack([pl.DataFrame(schema=ACTIONS), *map(_actions, sheets)])
+def distinct_actions(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Join tables from ``action_rows``. Rows that share an ``event_id`` count once."""
+    actions = stack([pl.DataFrame(schema=ACTIONS), *tables])
     if "event_id" in actions.columns:
         event = pl.col("event_id")
         once = actions.sort(*WHEN, pl.exclude(WHEN)).filter(
@@ -34,7 +34,8 @@ def in_time_order(actions: pl.DataFrame) -> pl.DataFrame:
     return actions.sort(*WHEN, pl.exclude(WHEN))
 
 
-def _actions(sheet: Sheet) -> pl.DataFrame:
+def action_rows(sheet: Sheet) -> pl.DataFrame:
+    """The sheet's actions, with their ``event_id`` if they have one."""
     if not sheet.indices.keys() & set(WHEN):
         raise DataError(
             f"{sheet.note.name} has no column timestamp, which actions must have. "

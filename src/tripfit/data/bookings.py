@@ -23,7 +23,7 @@ def read_bookings(
 ) -> pl.DataFrame:
     """A row per booking, with prices converted as ``settings`` say.
 
-    With ``keep_cancelled``, a cancelled booking stays as one row. It may have only a ``booking_id``.
+    With ``keep_cancelled``, a cancelled booking stays as one row, perhaps with only its id.
     """
     bookings = convert_prices(load_bookings(source, Journal(settings)), settings)
     return bookings if keep_cancelled else without_cancelled(bookings)
@@ -32,10 +32,20 @@ def read_bookings(
 def load_bookings(source: Source, journal: Journal) -> pl.DataFrame:
     """A row per booking, cancelled or not, at the price in the file."""
     with open_sheets(parts(source), [BOOKING_TABLE], journal) as sheets:
-        rows = conform(stack([_rows(sheet) for sheet in sheets]), BOOKINGS)
+        tables = [booking_rows(sheet) for sheet in sheets]
+    for sheet in sheets:
+        _mention_unread(sheet)
+    return distinct_bookings(tables, sheets[0].note.name, journal.settings)
+
+
+def distinct_bookings(
+    tables: list[pl.DataFrame], name: str, settings: ReadSettings
+) -> pl.DataFrame:
+    """Join tables from ``booking_rows``, and make one row of those that share a ``booking_id``."""
+    rows = conform(stack(tables), BOOKINGS)
     rows = rows.with_columns(pl.col("cancelled").fill_null(False))
     if rows["booking_id"].drop_nulls().n_unique() < rows["booking_id"].count():
-        rows = _once_each(rows, sheets[0].note.name, journal.settings)
+        rows = _once_each(rows, name, settings)
     return rows.drop(_OTHER, strict=False)
 
 
@@ -47,63 +57,23 @@ def without_cancelled(bookings: pl.DataFrame) -> pl.DataFrame:
     return bookings
 
 
-def merge_live(table: pl.DataFrame, live: pl.DataFrame, cancelled_ids: pl.Series) -> pl.DataFrame:
-    """Add the service's bookings to the user's own. One that is in both keeps the table's row.
-
-    Two rows are one booking if they share a ``booking_id``. Where either has none, they are paired
-    off by traveller and item, if they are within a day of each other or the table has no time.
-    """
-    table, live = table.with_row_index("#table"), live.with_row_index("#live")
-    by_id = table.join(live, on="booking_id").select("#table", "#live")
-    pairs = pl.concat(
-        [by_id, _lookalikes(table.join(by_id, "#table", "anti"), live.join(by_id, "#live", "anti"))]
+def booking_rows(sheet: Sheet) -> pl.DataFrame:
+    """The sheet's rows, typed. A row that cancels a booking needs no more than its id."""
+    by_id = {"booking_id", "cancelled"} <= sheet.indices.keys()
+    others = sheet.attributes if sheet.journal.settings.booking_rows else []
+    cells = Cells.of(
+        sheet,
+        names=[*sheet.layout.columns, *others],
+        exempt=pl.col("booking_id").is_not_null() & pl.col("cancelled").is_not_null()
+        if by_id
+        else None,
     )
-    undone = pairs.join(live.filter("cancelled"), on="#live", how="semi")["#table"]
-    cancelled = pl.col("#table").is_in(undone.implode()) | _ID.is_in(cancelled_ids.implode())
-    table = table.with_columns(pl.col("cancelled") | cancelled.fill_null(False))
-    added = live.join(pairs, on="#live", how="anti")
-    if both := live.height - added.height:
-        notices.info(f"Counted once: {counted(both, 'booking')} in both the table and the log.")
-    return conform(stack([table.drop("#table"), added.drop("#live")]), BOOKINGS)
-
-
-def _lookalikes(table: pl.DataFrame, live: pl.DataFrame) -> pl.DataFrame:
-    stay, time = ["user_id", "item_id"], pl.col("timestamp")
-    table = table.join(live, stay, "semi").sort("timestamp", "booking_id", "price")
-    live = live.sort("timestamp", "booking_id", "price")
-    # A table may give only the date, and in local time: so the same day first, then those beside it.
-    pairs = []
-    for shift in (0, -1, 1, None):
-        day = time.dt.date().cast(pl.Int32)
-        keys = [*stay, "#day", "#turn"]
-        sides = [
-            side.with_columns(key.alias("#day")).with_columns(
-                pl.int_range(pl.len()).over(*stay, "#day").alias("#turn")
-            )
-            for side, key in (
-                (table, day if shift is not None else pl.when(time.is_null()).then(0)),
-                (live, day + shift if shift is not None else pl.lit(0)),
-            )
-        ]
-        found = (
-            sides[0]
-            .join(sides[1], keys)
-            .filter(_ID.is_null() | pl.col("booking_id_right").is_null())
-        )
-        pairs.append(found.select("#table", "#live"))
-        table = table.join(found, "#table", "anti", maintain_order="left")
-        live = live.join(found, "#live", "anti", maintain_order="left")
-    return pl.concat(pairs)
-
-
-def _rows(sheet: Sheet) -> pl.DataFrame:
-    cells = Cells.of(sheet, keys=()) if _may_cancel_by_id(sheet) else Cells.of(sheet)
-    rows = cells.typed(pl.Schema({**CATALOG, **BOOKINGS})).drop("available", strict=False)
+    rows = cells.typed(pl.Schema({**CATALOG, **BOOKINGS}))
     if "tags" in rows.columns:
         rows = rows.with_columns(pl.col("tags").list.join("|").replace("", None))
-    if sheet.journal.settings.booking_rows and sheet.attributes:
-        rows = rows.with_columns(cells.rows.select(sheet.attributes).hash_rows().alias(_OTHER))
-    if _may_cancel_by_id(sheet):
+    if others:
+        rows = rows.with_columns(cells.rows.select(others).hash_rows().alias(_OTHER))
+    if by_id:
         keyless = pl.col("user_id").is_null() | pl.col("item_id").is_null()
         cancels = pl.col("cancelled").fill_null(False) & _ID.is_not_null()
         located = rows.hstack(cells.origins())
@@ -111,8 +81,12 @@ def _rows(sheet: Sheet) -> pl.DataFrame:
     return rows
 
 
-def _may_cancel_by_id(sheet: Sheet) -> bool:
-    return {"booking_id", "cancelled"} <= sheet.indices.keys()
+def _mention_unread(sheet: Sheet) -> None:
+    if options := sheet.note.suggestions():
+        notices.warning(
+            f"{sheet.note.name} has columns that were not read, and may matter. "
+            f"To read them, add {' '.join(options.values())}"
+        )
 
 
 def _once_each(rows: pl.DataFrame, name: str, settings: ReadSettings) -> pl.DataFrame:
@@ -153,7 +127,7 @@ def _merge_rows(rows: pl.DataFrame, name: str, settings: ReadSettings) -> pl.Dat
         remedy = "Amendments need a timestamp that tells which is the latest."
     disputed = rows.filter(_ID.is_duplicated())
     if disputed.height:
-        example = disputed.filter(_ID == _ID.min()).drop(_OTHER, strict=False)
+        example = disputed.filter(_ID.eq(_ID.min())).drop(_OTHER, strict=False)
         differing = ", ".join(column.name for column in example if column.n_unique() > 1)
         raise DataError(
             f"{name}: the rows of booking_id {example['booking_id'][0]!r} disagree on {differing} "

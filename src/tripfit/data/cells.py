@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import polars as pl
 
 from tripfit.data import numbers
+from tripfit.data.currencies import CURRENCY, in_one_currency
 from tripfit.data.dates import as_times
 from tripfit.data.journal import counted
 from tripfit.data.sheets import FILE, ROW, Sheet
-from tripfit.data.values import MISSING, BadValueError, as_flags, as_tags, as_text, refuse
+from tripfit.data.values import BadValueError, as_flags, as_tags, as_text, as_words, refuse
 from tripfit.errors import DataError
 from tripfit.progress import notices
 
-_UNITS = {"days": numbers.DAYS, "party_size": numbers.PEOPLE, "rating": numbers.STARS}
-_UNITS["max_days"] = numbers.DAYS
+_UNITS = {
+    "days": numbers.DAYS,
+    "max_days": numbers.DAYS,
+    "party_size": numbers.PEOPLE,
+    "rating": numbers.STARS,
+}
 _MONEY = ("price", "max_price", "margin", "bid")
 _SIGNED = ("margin", "rating", "step", "score")
 _PROBABILITIES = ("propensity", "target_propensity")
@@ -23,29 +29,37 @@ _FLAG_WORDS = {
     | dict.fromkeys(["confirmed", "booked", "completed", "paid", "active", "ok"], False),
     "available": {"available": True, "unavailable": False, "sold out": False},
 }
+#: A database's words for "none". As an optional id, one would join all anonymous visitors.
+_NO_TEXT = ["NULL", "\\N"]
+_TOTALS = r"(?i)^(grand )?(totals?|sum|summe|gesamt):?$"
+#: An attribute is a number with some bad cells, not a category, if this share of it is numbers.
+_MOSTLY = 0.95
 
 
 class Cells:
-    """The rows of a sheet that have every one of ``keys``."""
+    """Rows of a sheet, as ``Sheet.load`` gives them."""
 
-    def __init__(self, sheet: Sheet, rows: pl.DataFrame, keys: Sequence[str] = ()) -> None:
-        self.sheet, self._keys = sheet, keys
+    def __init__(self, sheet: Sheet, rows: pl.DataFrame) -> None:
+        self.sheet, self.rows = sheet, rows
         self._settings = sheet.journal.settings
-        # Where commas part the fields, or there are no fields to part, 1.299 is a program's number.
-        self._trust_point = sheet.grids[0].separator in (None, ",")
-        self.rows = rows
-        self.rows = rows.with_columns(self._text(name) for name in keys)
-        if keys:
-            self._skip_keyless()
+        self._keys: Sequence[str] = ()
 
     @classmethod
     def of(
-        cls, sheet: Sheet, keys: Sequence[str] | None = None, names: Sequence[str] = ()
+        cls,
+        sheet: Sheet,
+        keys: Sequence[str] | None = None,
+        names: Sequence[str] = (),
+        exempt: pl.Expr | None = None,
     ) -> "Cells":
-        """Read the sheet: by default every column, and the rows that have all that it needs."""
-        rows = sheet.load(names or list(sheet.indices))
-        sheet.note.rows = rows.height
-        return cls(sheet, rows, sheet.layout.needs if keys is None else keys)
+        """Read the columns ``names`` from the rows that have all ``keys`` or are ``exempt``.
+
+        By default that is every column, and the keys are those that the layout needs.
+        """
+        cells = cls(sheet, sheet.load(names or list(sheet.indices)))
+        sheet.note.rows = cells.rows.height
+        cells._keep_records(sheet.layout.needs if keys is None else keys, exempt)
+        return cells
 
     def typed(self, schema: pl.Schema) -> pl.DataFrame:
         """Those of the schema's columns that the sheet has."""
@@ -55,116 +69,130 @@ class Cells:
     def column(self, name: str, dtype: pl.DataType, role: str | None = None) -> pl.Series:
         """One column as ``dtype``. Its ``role``, by default its name, sets its units and range."""
         with self._located(name):
-            values, meaning = self._convert(name, dtype, role or name)
-        self.sheet.note.meanings[name] = meaning
+            values = self._convert(name, dtype, role or name)
+        self.sheet.note.describe(name, values)
         return values.alias(role or name)
 
     def attributes(self, names: Sequence[str]) -> list[pl.Series]:
         """The user's own columns: numbers where they are numbers or flags, and otherwise text."""
-        columns = []
-        for name in names:
-            if not self.rows[name].dtype.is_nested() and not self.rows[name].dtype.is_object():
-                columns.append(self._attribute(name).alias(name))
-                kind = "number" if columns[-1].dtype == pl.Float64 else "category"
-                self.sheet.note.meanings[name] = f"your own attribute: {kind}"
+        flat = [name for name in names if not _is_opaque(self.rows[name].dtype)]
+        columns = [self._attribute(name).alias(name) for name in flat]
+        for column in columns:
+            self.sheet.note.describe(column.name, column, "your own attribute: ")
         return columns
 
     def origins(self) -> pl.DataFrame:
         """What ``Sheet.place`` needs to find each row."""
         return self.rows.select(FILE, ROW)
 
-    def _skip_keyless(self) -> None:
-        text = pl.col(pl.String).str.strip_chars().fill_null("") == ""
-        others = pl.selectors.exclude(FILE, ROW, pl.String).is_null()
-        keyless = pl.any_horizontal(pl.col(self._keys).is_null())
+    def _keep_records(self, keys: Sequence[str], exempt: pl.Expr | None) -> None:
+        for name in keys:
+            with self._located(name):
+                self.rows = self.rows.with_columns(self._ids(name))
+        self._keys, skip = keys, self.sheet.skip
+        keyless = pl.any_horizontal(pl.col(keys).is_null())
+        keyless = keyless if exempt is None else keyless & ~exempt
         if self.rows.select(keyless.any()).item():
-            blank = pl.all_horizontal(text, others)
-            self.rows = self.sheet.skip(self.rows, blank, "with nothing in them")
-            self.rows = self.sheet.skip(self.rows, keyless, f"without {' or '.join(self._keys)}")
+            no_text = pl.col(pl.String).str.strip_chars().fill_null("") == ""
+            no_others = pl.selectors.exclude(FILE, ROW, pl.String).is_null()
+            self.rows = skip(
+                self.rows, pl.all_horizontal(no_text, no_others), "with nothing in any column"
+            )
+            self.rows = skip(self.rows, keyless, f"without {' or '.join(keys)}")
         # Exports that were joined end to end repeat their header.
-        header = [pl.col(key) == self.sheet.note.headers[key] for key in self._keys]
-        self.rows = self.sheet.skip(self.rows, pl.all_horizontal(header), "repeating the header")
+        header = pl.all_horizontal(pl.col(key) == self.sheet.note.headers[key] for key in keys)
+        self.rows = skip(self.rows, header, "repeating the header")
+        if self.rows.tail(1).select(pl.col(keys[0]).str.contains(_TOTALS).any()).item():
+            self.rows = skip(self.rows, pl.int_range(pl.len()) == pl.len() - 1, "of totals")
 
-    def _text(self, name: str) -> pl.Series:
-        with self._located(name):
-            return as_text(self.rows[name])
-
-    def _convert(self, name: str, dtype: pl.DataType, role: str) -> tuple[pl.Series, str]:
+    def _convert(self, name: str, dtype: pl.DataType, role: str) -> pl.Series:
         values = self.rows[name]
-        if name in self._keys and dtype == pl.String:
-            return values, "text"
         if dtype == pl.String:
-            # A database's word for "none" must not join all anonymous visitors into one.
-            return as_text(values).replace(["NULL", "\\N"], None), "text"
+            return values if name in self._keys else self._optional_text(name, role)
         if dtype == pl.Boolean:
-            return as_flags(values, _FLAG_WORDS.get(role)), "yes or no"
+            return as_flags(values, _FLAG_WORDS.get(role))
         if isinstance(dtype, pl.List):
-            return as_tags(values), "tags"
+            return as_tags(values)
         if dtype.is_temporal():
-            times = as_times(values, self._settings.date_order, local=dtype == pl.Date).cast(dtype)
-            return times, _span("date" if dtype == pl.Date else "time (UTC)", times.dt.date())
+            return as_times(values, self._settings.date_order, local=dtype == pl.Date).cast(dtype)
         read = self._numbers(name, role)
         if dtype.is_integer():
             whole = read.cast(dtype, strict=False)
             refuse(values, whole.ne_missing(read), "is not a whole number. Correct it.")
-            read = whole
-        return read, _span("number", read)
+            return whole
+        return read
+
+    def _ids(self, name: str) -> pl.Series:
+        ids = as_text(self.rows[name])
+        # pandas writes every number of a column as 7.0 as soon as one of them is missing.
+        if ids.count() > 1 and all(
+            part.str.contains(r"^[1-9]\d*\.0$|^0\.0$").all() for part in (ids.head(100), ids)
+        ):
+            notices.warning(
+                f"{self.sheet.note.name}: every {name} ends in .0, as whole numbers do when "
+                "pandas writes them. They are read without it."
+            )
+            return ids.str.strip_suffix(".0")
+        return ids
+
+    def _optional_text(self, name: str, role: str) -> pl.Series:
+        is_id = role.endswith("_id") or role in ("reference", "impressions", "prices")
+        text = self._ids(name) if is_id else as_words(self.rows[name])
+        return text.replace(_NO_TEXT, None) if text.is_in(_NO_TEXT).any() else text
 
     def _numbers(self, name: str, role: str) -> pl.Series:
         values = self.rows[name]
         read, units = numbers.as_numbers(
             values,
             self._settings.decimal,
-            trust_point=self._trust_point,
-            unit=_UNITS.get(role, numbers.CURRENCY),
+            # Where commas part the fields, or nothing does, 1.299 is written as programs write it.
+            trust_point=self.sheet.grids[0].separator in (None, ","),
+            unit=_UNITS.get(role, CURRENCY),
         )
-        if role not in _SIGNED:
-            negative = read < 0
-            if "cancelled" in self.sheet.layout.columns and negative.any():
-                # The row that cancels a booking often carries its refund.
-                if "cancelled" in self.rows.columns:
-                    refund = negative & self.column("cancelled", pl.Boolean()).fill_null(False)
-                    read, negative = read.set(refund.fill_null(False), None), negative & ~refund
-            refuse(values, negative, "is below zero. Correct it, or leave the cell empty.")
+        if role not in _SIGNED and (read < 0).any():
+            read = read.set((read < 0).fill_null(False) & self._cancelled(), None)  # a refund
+            refuse(values, read < 0, "is below zero. Correct it, or leave the cell empty.")
         if role in _PROBABILITIES:
             refuse(values, read > 1, "is not a probability, from 0 to 1. Correct it.")
-        return self._in_one_currency(name, read, units) if role in _MONEY else read
-
-    def _in_one_currency(self, name: str, amounts: pl.Series, marks: pl.Series | None) -> pl.Series:
-        if "currency" in self.rows.columns:
+        if role in _MONEY and "currency" in self.rows.columns:
             stated = self.column("currency", pl.String())
-            marks = stated if marks is None else marks.fill_null(stated)
-        if marks is None:
-            return amounts
-        keep, met = self._settings.currency, self.sheet.journal.currencies
-        for mark in marks.filter(amounts.is_not_null()).drop_nulls().unique(maintain_order=True):
-            code, rows = numbers.currency_code(mark), (marks == mark).fill_null(False)
-            if keep and not numbers.same_currency(code, numbers.currency_code(keep)):
-                notices.warning(
-                    f"{self.sheet.note.name}: {counted(int(rows.sum()), 'row')} in {code} now "
-                    f"count as having no {name}, because only {keep} is kept."
-                )
-                amounts = amounts.set(rows, None)
-            elif code not in met and mark.lower() not in MISSING:
-                here = self.sheet.place(self.rows.filter(rows), name)
-                if other := next((c for c in met if not numbers.same_currency(c, code)), None):
-                    raise DataError(
-                        f"Prices mix currencies: {other} ({met[other]}) and {code} ({here}). "
-                        f"Convert them to one, or keep the prices of one with --currency {other}."
-                    )
-                met[code] = here
-        return amounts
+            units = stated if units is None else units.fill_null(stated)
+        if role not in _MONEY or units is None:
+            return read
+        return in_one_currency(read, units, self.sheet.journal, partial(self._place, name))
+
+    def _cancelled(self) -> pl.Series | bool:
+        marked = "cancelled" in self.sheet.layout.columns and "cancelled" in self.rows.columns
+        return marked and self.column("cancelled", pl.Boolean()).fill_null(False)
 
     def _attribute(self, name: str) -> pl.Series:
         values = self.rows[name]
-        if not name.endswith(("_id", "_code")) and not values.dtype.is_temporal():
-            if values.dtype.is_float():
-                return values.cast(pl.Float64).set(~values.is_finite().fill_null(True), None)
-            with suppress(BadValueError):
-                return numbers.as_numbers(values, self._settings.decimal, trust_point=True)[0]
-            with suppress(BadValueError):
-                return as_flags(values).cast(pl.Float64)
-        return as_text(values).replace(["NULL", "\\N"], None)
+        if name.endswith(("_id", "_code")) or values.dtype.is_temporal():
+            return self._optional_text(name, name)
+        if values.dtype.is_float():
+            return (
+                values.cast(pl.Float64)
+                .set(values.is_infinite().fill_null(False), None)
+                .fill_nan(None)
+            )
+        with suppress(BadValueError):
+            return numbers.as_measures(values, self._settings.decimal)
+        text = self._optional_text(name, name)
+        if all(part.str.contains("(?i)^(true|false|yes|no)$").all() for part in (text[:100], text)):
+            return as_flags(text).cast(pl.Float64)
+        read = text.cast(pl.Float64, strict=False)
+        good = read.is_finite().fill_null(False)
+        if good.sum() < _MOSTLY * text.count():
+            return text
+        bad = text.is_not_null() & ~good
+        notices.warning(
+            f"Took {counted(int(bad.sum()), 'value')} as missing among the numbers of an "
+            f"attribute (the first: {self._place(name, bad)})."
+        )
+        return read.set(bad, None)
+
+    def _place(self, name: str, mask: pl.Series) -> str:
+        return self.sheet.place(self.origins().filter(mask), name)
 
     @contextmanager
     def _located(self, name: str) -> Iterator[None]:
@@ -172,7 +200,7 @@ class Cells:
             yield
         except BadValueError as bad:
             text = as_text(pl.Series([bad.value]))[0]
-            place = self.sheet.place(self.rows.filter(as_text(self.rows[name]) == text), name)
+            place = self._place(name, as_text(self.rows[name]) == text)
             raise DataError(f"{place}: {text[:60]!r} {bad.complaint}") from None
         except pl.exceptions.PolarsError:
             raise DataError(
@@ -181,11 +209,5 @@ class Cells:
             ) from None
 
 
-def _span(kind: str, values: pl.Series) -> str:
-    if not values.count():
-        return f"{kind}, always missing"
-    ends = (
-        f"{end:,.10g}" if kind == "number" else str(end) for end in (values.min(), values.max())
-    )
-    missing = f", {values.null_count():,} missing" if values.null_count() else ""
-    return f"{kind}, {' to '.join(ends)}{missing}"
+def _is_opaque(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration)

@@ -139,20 +139,27 @@ def find_header(
     return scores.index(max(scores))
 
 
+def fitting(
+    headers: Sequence[str], layouts: Sequence[Layout], mappings: dict[str, str]
+) -> Layout | None:
+    """The first of ``layouts`` whose needed columns are all there."""
+    fits = (each for each in layouts if match(headers, each, mappings).keys() >= set(each.needs))
+    return next(fits, None)
+
+
 def recognise(
     name: str, headers: Sequence[str], layouts: Sequence[Layout], mappings: dict[str, str]
 ) -> Layout:
-    """The first of ``layouts`` whose needed columns are all there."""
+    """The layout that fits. Lacking one, say what the nearest lacks, and where it probably is."""
+    if layout := fitting(headers, layouts, mappings):
+        return layout
     found = {layout: match(headers, layout, mappings) for layout in layouts}
-    for layout, columns in found.items():
-        if columns.keys() >= set(layout.needs):
-            return layout
     candidates = [layout for layout in layouts if layout in _MAPPABLE] or layouts
-    nearest = max(candidates, key=lambda layout: len(found[layout]))
+    nearest = max(candidates, key=lambda layout: _nearness(layout, headers, found[layout]))
     missing = [column for column in nearest.needs if column not in found[nearest]]
     free = [header for i, header in enumerate(headers) if i not in found[nearest].values()]
     options = [
-        f'--column {column}="{likely_header(column, free) or "ITS HEADER"}"' for column in missing
+        f'--column {column}="{_likely_header(column, free) or "ITS HEADER"}"' for column in missing
     ]
     shown = ", ".join(repr(header[:40]) for header in headers[:30] if header)
     raise DataError(
@@ -161,8 +168,22 @@ def recognise(
     )
 
 
-def likely_header(column: str, headers: Iterable[str]) -> str | None:
-    """The header that probably holds ``column``."""
+def suggestions(columns: Iterable[str], headers: Sequence[str]) -> dict[str, str]:
+    """For each header that probably holds one of ``columns``, the option that says so."""
+    options: dict[str, str] = {}
+    for column in columns:
+        if header := _likely_header(column, [each for each in headers if each not in options]):
+            options[header] = f'--column {column}="{header}"'
+    return options
+
+
+def _nearness(layout: Layout, headers: Sequence[str], found: dict[str, int]) -> int:
+    free = [header for index, header in enumerate(headers) if index not in found.values()]
+    guessed = suggestions([column for column in layout.columns if column not in found], free)
+    return 2 * len(found) + len(guessed) + 3 * len(found.keys() & set(layout.needs))
+
+
+def _likely_header(column: str, headers: Iterable[str]) -> str | None:
     synonyms = _SYNONYMS.get(column, "").split()
 
     def likeness(header: str) -> float:
@@ -177,4 +198,4 @@ def likely_header(column: str, headers: Iterable[str]) -> str | None:
         return related + spelling + 0.5 * related * is_key * (1 if column.endswith("_id") else -1)
 
     best = max(headers, key=likeness, default=None)
-    return best if best is not None and likeness(best) >= 0.8 else None
+    return best if best is not None and likeness(best) >= 0.85 else None

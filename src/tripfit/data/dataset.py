@@ -5,10 +5,11 @@ from typing import TypeGuard
 
 import polars as pl
 
-from tripfit.data.bookings import load_bookings, merge_live, without_cancelled
+from tripfit.data.bookings import load_bookings, without_cancelled
 from tripfit.data.catalog import derive_catalog, load_catalog
 from tripfit.data.columns import squash
 from tripfit.data.journal import Journal, counted
+from tripfit.data.live_bookings import merge_live
 from tripfit.data.prices import convert_prices, settle_basis
 from tripfit.data.searches import SearchLog, load_searches
 from tripfit.data.sources import Source
@@ -49,7 +50,7 @@ def combine(
     """Join tables that were read one by one."""
     if bookings is None and catalog is None and log is None:
         raise DataError("There is nothing to read. Give --bookings, --searches or both.")
-    _require_mapped_headers(journal)
+    require_mapped_headers(journal)
     settings = journal.settings
     if bookings is not None:
         if bookings.is_empty():
@@ -75,7 +76,7 @@ def combine(
         return dataset
     bookings = without_cancelled(bookings)
     if catalog is not None:
-        _count_retired(bookings, catalog)
+        count_retired(bookings, catalog)
     return with_bookings(dataset, bookings)
 
 
@@ -85,7 +86,8 @@ def with_bookings(dataset: Dataset, bookings: pl.DataFrame) -> Dataset:
     return replace(dataset, bookings=bookings, catalog=catalog)
 
 
-def _count_retired(bookings: pl.DataFrame, catalog: pl.DataFrame) -> None:
+def count_retired(bookings: pl.DataFrame, catalog: pl.DataFrame) -> None:
+    """Tell the user of booked items that the catalogue lacks."""
     booked = bookings["item_id"].unique()
     retired = booked.filter(~booked.is_in(catalog["item_id"].implode()))
     if len(retired) == len(booked) > 0:
@@ -100,7 +102,7 @@ def _count_retired(bookings: pl.DataFrame, catalog: pl.DataFrame) -> None:
         )
 
 
-def _require_mapped_headers(journal: Journal) -> None:
+def require_mapped_headers(journal: Journal) -> None:
     """Refuse a ``--column`` that found nothing, where a table that could use it goes without."""
     headers = [header for table in journal.tables for header in table.headers.values()]
     for key, header in journal.settings.columns.items():

@@ -40,6 +40,7 @@ _MONTHS = [
 _EXCEL_DAYS_TO_1970 = 25_569
 _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
+_YEAR_1899, _YEAR_10000 = -25_932 * _DAY, 2_932_897 * _DAY - 1
 
 
 def as_times(values: pl.Series, order: DateOrder | None, *, local: bool = False) -> pl.Series:
@@ -66,7 +67,7 @@ def as_times(values: pl.Series, order: DateOrder | None, *, local: bool = False)
 
 
 def _plausible(times: pl.Series) -> pl.Series:
-    return times.to_physical().is_between(-70 * 366 * _DAY, 8_030 * 365 * _DAY + 2_000 * _DAY)
+    return times.to_physical().is_between(_YEAR_1899, _YEAR_10000)
 
 
 def _mixed(texts: pl.Series, order: DateOrder | None, local: bool) -> pl.Series:
@@ -81,7 +82,7 @@ def _mixed(texts: pl.Series, order: DateOrder | None, local: bool) -> pl.Series:
 
 def _counted(values: pl.Series, numbers: pl.Series) -> pl.Series:
     """Excel's day numbers, 20240131, or seconds to nanoseconds since 1970, told by their size."""
-    typical = pl.select(pl.lit(numbers).head(10_000).median()).item() or numbers.median() or 0
+    typical = numbers.to_frame().median().item() or 0
     if 1900_00_00 < typical < 2100_00_00 or 1900e10 < typical < 2100e10:
         form = "%Y%m%d" if typical < 1e8 else "%Y%m%d%H%M%S"
         times = as_text(numbers).str.to_datetime(form, time_unit="us", strict=False)

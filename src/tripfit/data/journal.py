@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from tripfit.data.columns import Layout
+import polars as pl
+
+from tripfit.data.columns import Layout, suggestions
 from tripfit.settings import ReadSettings
 
 
@@ -11,14 +13,47 @@ class TableNote:
     """How one table was understood."""
 
     name: str
-    #: The file's format, such as "UTF-8 text, separated by ';'".
+    #: The file's format, such as "utf-8 text, separated by ';'".
     form: str
     layout: Layout
     rows: int = 0
     #: tripfit's name for each column → its header in the file.
     headers: dict[str, str] = field(default_factory=dict)
-    #: tripfit's name for each column that was used → how its values were read.
-    meanings: dict[str, str] = field(default_factory=dict)
+    #: tripfit's name for each column that was used → how it was read. Only ``check`` keeps these.
+    meanings: dict[str, str] | None = None
+
+    def describe(self, name: str, values: pl.Series, prefix: str = "") -> None:
+        """Record what a column turned out to hold."""
+        if self.meanings is not None:
+            missing = f"; {values.null_count():,} missing" if values.has_nulls() else ""
+            self.meanings[name] = prefix + (
+                _summary(values) + missing if values.count() else "empty"
+            )
+
+    def suggestions(self) -> dict[str, str]:
+        """For headers that were not recognised, the option that probably maps them."""
+        free = [header for name, header in self.headers.items() if name not in self.layout.columns]
+        return suggestions([name for name in self.layout.columns if name not in self.headers], free)
+
+    def heading(self) -> str:
+        """The table in one line."""
+        return f"{self.name}: {self.layout.name}, {counted(self.rows, 'row')} ({self.form})"
+
+    def lines(self) -> list[str]:
+        """A line for each column."""
+        meanings, hints = self.meanings or {}, self.suggestions()
+        names = {
+            name: header
+            if name not in self.layout.columns or name == header
+            else f"{header} → {name}"
+            for name, header in self.headers.items()
+        }
+        width = min(max(map(len, names.values()), default=0), 32)
+        lines = []
+        for name, header in self.headers.items():
+            hint = f" (perhaps {hints[header]})" if header in hints else ""
+            lines.append(f"{names[name]:{width}}  {meanings.get(name, 'not read')}{hint}")
+        return lines or ["lists and events as the service recorded them"]
 
 
 @dataclass
@@ -26,6 +61,8 @@ class Journal:
     """Shared by the tables that are read together, which must agree on their currency."""
 
     settings: ReadSettings
+    #: Whether to spend time on describing every column.
+    describes: bool = False
     tables: list[TableNote] = field(default_factory=list)
     #: Each currency met → where it was first met.
     currencies: dict[str, str] = field(default_factory=dict)
@@ -34,3 +71,19 @@ class Journal:
 def counted(count: int, noun: str) -> str:
     """``1 row``, ``2,000 rows``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _summary(values: pl.Series) -> str:
+    if values.dtype == pl.Boolean:
+        return f"yes or no, {values.sum():,} yes"
+    if values.dtype == pl.String:
+        example = values.drop_nulls()[0][:30]
+        return f"text, {values.drop_nulls().n_unique():,} distinct, such as {example!r}"
+    if isinstance(values.dtype, pl.List):
+        return f"tags, {values.explode().drop_nulls().n_unique():,} distinct"
+    low, high = values.drop_nulls().sort().gather([0, -1])
+    if values.dtype.is_numeric():
+        return f"number, {low:,.10g} to {high:,.10g}"
+    if values.dtype == pl.Date:
+        return f"date, {low} to {high}"
+    return f"time, {low:%Y-%m-%d %H:%M} to {high:%Y-%m-%d %H:%M} UTC"

@@ -9,6 +9,7 @@ MIB = 1 << 20
 MAX_FIELD_BYTES = MIB
 MAX_LINE_BYTES = 8 * MIB
 MAX_COLUMNS = 2_000
+MAX_SHEET_CELLS = 60_000_000
 MAX_LIST_LENGTH = 20_000
 #: Lines of title that may stand above a header.
 MAX_TITLE_LINES = 50
@@ -25,6 +26,14 @@ def require_modest_expansion(name: str, packed: int, unpacked: int) -> None:
         raise DataError(
             f"{name} unpacks to over {FREE_UNPACKED_BYTES // MIB} MiB and over {MAX_EXPANSION} "
             "times its size, which is the limit. If it is real data, give it as a plain CSV file."
+        )
+
+
+def require_few_columns(name: str, columns: int) -> None:
+    """Refuse a table that is too wide."""
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Leave some out."
         )
 
 

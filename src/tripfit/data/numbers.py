@@ -4,39 +4,16 @@ import re
 
 import polars as pl
 
+from tripfit.data.currencies import CURRENCY
 from tripfit.data.values import BadValueError, as_text, by_distinct, refuse
 from tripfit.settings import DecimalMark
 
-#: ``$`` and ``kr`` each stand for several currencies, and agree with any of them.
-_SYMBOLS = {
-    "€": "EUR", "£": "GBP", "₹": "INR", "₩": "KRW", "₺": "TRY", "₽": "RUB", "฿": "THB",
-    "US$": "USD", "A$": "AUD", "AU$": "AUD", "C$": "CAD", "CA$": "CAD", "NZ$": "NZD", "R$": "BRL",
-    "ZŁ": "PLN", "KČ": "CZK", "FR.": "CHF", "EURO": "EUR", "KR.": "KR",
-}  # fmt: skip
-_SHARED_SYMBOLS = {
-    "$": {"USD", "AUD", "CAD", "NZD", "SGD", "HKD", "MXN", "ARS", "CLP", "COP"},
-    "KR": {"SEK", "NOK", "DKK", "ISK"},
-    "¥": {"JPY", "CNY"},
-}
-
-CURRENCY = r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}|(?i:eur|euro|usd|gbp|chf|kr\.?|zł|kč|fr\.)"
 DAYS = r"(?i:d|days?|n|nights?|tage?|nacht|nächte|jours?|nuits?|días?|noches?)"
 PEOPLE = r"(?i:pax|people|persons?|adults?|guests?)"
 STARS = r"(?i:stars?|\*|★)"
 
 _NOT_A_NUMBER = "is not a number. Correct it, or leave the cell empty."
 _DECIMAL_AND_GROUP: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-
-
-def currency_code(mark: str) -> str:
-    """``€`` and ``eur`` are both ``EUR``."""
-    return _SYMBOLS.get(mark.strip().upper(), mark.strip().upper())
-
-
-def same_currency(one: str, other: str) -> bool:
-    """Whether two codes can mean the same money."""
-    shared = _SHARED_SYMBOLS
-    return one == other or one in shared.get(other, ()) or other in shared.get(one, ())
 
 
 def as_numbers(
@@ -62,6 +39,15 @@ def as_numbers(
     return _finite(text, read.struct.field("number")), units if units.count() else None
 
 
+def as_measures(values: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """A user's own column as numbers. Codes such as ``LHR2`` and ``CDG1`` are refused."""
+    as_numbers(values.head(100), mark, trust_point=True)  # most text fails here, and cheaply
+    numbers, units = as_numbers(values, mark, trust_point=True)
+    if units is not None:
+        refuse(values, units != units.drop_nulls()[0], "has another unit.")
+    return numbers
+
+
 def _finite(values: pl.Series, numbers: pl.Series) -> pl.Series:
     refuse(values, numbers.is_infinite(), _NOT_A_NUMBER)
     return numbers.fill_nan(None)
@@ -69,7 +55,8 @@ def _finite(values: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def _written(texts: pl.Series, mark: DecimalMark | None, trust_point: bool, unit: str) -> pl.Series:
     pieces = (
-        texts.str.replace_all("−", "-")
+        texts.str.normalize("NFKC")
+        .str.replace_all("−", "-")
         .str.replace(r"^\((.*)\)$", "-$1")  # an accountant's negative
         .str.extract_groups(
             rf"^(?<sign>[-+])?\s*(?<before>{unit})?\s*(?<inner_sign>[-+])?"
@@ -85,7 +72,7 @@ def _written(texts: pl.Series, mark: DecimalMark | None, trust_point: bool, unit
     refuse(
         texts,
         ~_fits(digits, mark),
-        f"is not a number with a decimal {mark}, as this column's are. Correct it, or set --decimal.",
+        f"is not a number with a decimal {mark}. Correct it, or name the mark with --decimal.",
     )
     decimal, _ = _DECIMAL_AND_GROUP[mark]
     plain = pl.col("digits").str.replace_all(rf"[^\d{decimal}]", "").str.replace(",", ".")

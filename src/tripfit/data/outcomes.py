@@ -84,7 +84,7 @@ def _tells_the_outcome(values: pl.Series, clicked: pl.Series, passed_over: pl.Se
     if (fillers != fillers[0]).any():
         return False
     departures = (values.filter(clicked) != fillers[0]).sum()
-    click_rate = clicked.sum() / (clicked.sum() + passed_over.sum())
+    click_rate = int(clicked.sum()) / int((clicked | passed_over).sum())
     return float(departures) * math.log(click_rate) < math.log(_CHANCE)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from tripfit.data import columns
-from tripfit.data.actions import in_time_order, read_actions
+from tripfit.data.actions import action_rows, distinct_actions, in_time_order
 from tripfit.data.expedia import read_expedia
-from tripfit.data.formats import unreadable_as_error
+from tripfit.data.grid import damage_as_error
 from tripfit.data.impressions import assemble, read_shown
 from tripfit.data.journal import Journal, TableNote
 from tripfit.data.log_reader import ServiceLog, is_service_log, read_service_log
@@ -21,9 +21,9 @@ from tripfit.errors import DataError
 from tripfit.settings import ReadSettings
 
 _TRIVAGO = (columns.TRIVAGO_LOG, columns.GROUND_TRUTH)
-_PLAIN = (columns.IMPRESSION_TABLE, columns.SINGLE_IMPRESSION_TABLE)
+_SHOWN = (columns.EXPEDIA_LOG, columns.IMPRESSION_TABLE, columns.SINGLE_IMPRESSION_TABLE)
 #: In order of precedence: a table of actions may have all that impressions need.
-SEARCH_LAYOUTS = (*_TRIVAGO, columns.EXPEDIA_LOG, columns.ACTION_TABLE, *_PLAIN)
+SEARCH_LAYOUTS = (*_TRIVAGO, columns.ACTION_TABLE, *_SHOWN)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def read_searches(source: Source, settings: ReadSettings) -> Searches:
 def load_searches(source: Source, journal: Journal) -> SearchLog:
     """``read_searches``, as one of several tables."""
     found = parts(source)
-    with unreadable_as_error("the searches"):
+    with damage_as_error("the searches"):
         served = [part for part in found if isinstance(part, Path) and is_service_log(part)]
     tables = [part for part in found if not isinstance(part, Path) or part not in served]
     with open_sheets(tables, SEARCH_LAYOUTS, journal) as sheets:
@@ -63,8 +63,13 @@ def load_searches(source: Source, journal: Journal) -> SearchLog:
     return SearchLog(replace(join_logs(logs), arm_weights=arm_weights), service)
 
 
+def shown_rows(sheet: Sheet) -> pl.DataFrame:
+    """A table with a row per item shown, ready for ``assemble``."""
+    return read_expedia(sheet) if sheet.layout == columns.EXPEDIA_LOG else read_shown(sheet)
+
+
 def join_logs(logs: list[Searches]) -> Searches:
-    """Several logs as one. An attribute of the lists in one and of items in another is the items'."""
+    """Several logs as one. An attribute that varies within a list of any is the impressions'."""
     if len(logs) == 1:
         return logs[0]
     of_items = {name for log in logs for name in attributes(log.impressions, IMPRESSIONS)}
@@ -88,9 +93,9 @@ def join_logs(logs: list[Searches]) -> Searches:
 
 def _read(sheets: list[Sheet]) -> list[Searches]:
     logs = [read_trivago(sheet) for sheet in sheets if sheet.layout in _TRIVAGO]
-    shown = [read_expedia(sheet) for sheet in sheets if sheet.layout == columns.EXPEDIA_LOG]
-    shown += [read_shown(sheet) for sheet in sheets if sheet.layout in _PLAIN]
-    actions = read_actions([sheet for sheet in sheets if sheet.layout == columns.ACTION_TABLE])
+    shown = [shown_rows(sheet) for sheet in sheets if sheet.layout in _SHOWN]
+    done = [action_rows(sheet) for sheet in sheets if sheet.layout == columns.ACTION_TABLE]
+    actions = distinct_actions(done)
     if shown:
         return [*logs, assemble(stack(shown), actions)]
     if logs and actions.height:

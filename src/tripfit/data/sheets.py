@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import polars as pl
 
-from tripfit.data.columns import Layout, find_header, match, normalise, recognise, squash
-from tripfit.data.formats import Grid, open_grid, unreadable_as_error
+from tripfit.data.columns import Layout, match, normalise, recognise, squash
+from tripfit.data.formats import open_grid
+from tripfit.data.grid import Grid, damage_as_error
 from tripfit.data.journal import Journal, TableNote, counted
-from tripfit.data.limits import MAX_COLUMNS, MAX_FIELD_BYTES, MIB
+from tripfit.data.limits import MAX_FIELD_BYTES, MIB, require_few_columns
 from tripfit.data.sources import Part
 from tripfit.errors import DataError
 from tripfit.progress import notices
@@ -42,7 +42,10 @@ class Sheet:
         frames = []
         for number, grid in enumerate(self.grids):
             cells = grid.cells.select(**present).with_row_index(ROW)
-            frame = _collect(grid, cells if where is None else cells.filter(where))
+            with damage_as_error(grid.name):
+                frame = (cells if where is None else cells.filter(where)).collect(
+                    engine="streaming"
+                )
             frames.append(frame.with_columns(pl.lit(number, pl.UInt32).alias(FILE)))
         rows = pl.concat(frames)
         for name in present:
@@ -80,11 +83,10 @@ def open_sheets(
     parts: Sequence[Part], layouts: Sequence[Layout], journal: Journal
 ) -> Iterator[list[Sheet]]:
     """Open each part as the first of ``layouts`` that fits it."""
-    header = partial(find_header, layouts=layouts, mappings=journal.settings.columns)
     alike: dict[object, list[Grid]] = {}
     with ExitStack() as files:
         for part in parts:
-            grid = open_grid(part, journal.settings, header, files)
+            grid = open_grid(part, layouts, journal.settings, files)
             types = tuple(grid.cells.collect_schema().dtypes())
             alike.setdefault((grid.separator, tuple(grid.headers), types), []).append(grid)
         yield [_sheet(grids, layouts, journal) for grids in alike.values()]
@@ -94,8 +96,7 @@ def _sheet(grids: list[Grid], layouts: Sequence[Layout], journal: Journal) -> Sh
     first, mappings = grids[0], journal.settings.columns
     name = first.name + (f" and {counted(len(grids) - 1, 'more file')}" if grids[1:] else "")
     headers = [header.strip() for header in first.headers]
-    if len(headers) > MAX_COLUMNS:
-        raise DataError(f"{name} has over {MAX_COLUMNS:,} columns, which is the limit.")
+    require_few_columns(name, len(headers))
     layout = recognise(name, headers, layouts, mappings)
     indices = match(headers, layout, mappings)
     uses = Counter(map(squash, headers))
@@ -108,18 +109,9 @@ def _sheet(grids: list[Grid], layouts: Sequence[Layout], journal: Journal) -> Sh
         nameless = not squash(header) or normalise(header).startswith("unnamed_")
         if index not in known and not nameless and normalise(header) not in layout.columns:
             indices.setdefault(normalise(header), index)
-    note = TableNote(name, first.form, layout)
+    note = TableNote(name, first.form, layout, meanings={} if journal.describes else None)
     note.headers = {
         column: headers[indices[column]] for column in sorted(indices, key=indices.__getitem__)
     }
     journal.tables.append(note)
     return Sheet(layout, grids, indices, note, journal)
-
-
-def _collect(grid: Grid, cells: pl.LazyFrame) -> pl.DataFrame:
-    with unreadable_as_error(grid.name):
-        try:
-            return cells.collect(engine="streaming")
-        except pl.exceptions.PolarsError:
-            grid.explain_fault()
-            raise

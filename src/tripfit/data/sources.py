@@ -96,7 +96,9 @@ def _pandas_column(column: Any) -> pl.Series:
     if column.dtype != object:
         return pl.Series(column)
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return pl.Series([None if absent else _cell_text(cell) for cell, absent in cells], dtype=str)
+    return pl.Series(
+        [None if absent else _cell_text(cell) for cell, absent in cells], dtype=pl.String
+    )
 
 
 def _cell_text(cell: Any) -> str:

@@ -141,15 +141,16 @@ def _page_draws(events: pl.DataFrame, clickouts: pl.DataFrame) -> pl.DataFrame:
     on_page[at[:-1]] = (pages == pages.shift(-1))[:-1].to_numpy()
     is_view = events["kind"].is_in([kind for kind in _ACTIONS if kind.startswith("interaction")])
     views = np.flatnonzero(is_view.to_numpy()[: len(rows)])
-    viewed = "|" + events["reference"].gather(views) + "|"
-    listed = ("|" + pages + "|").gather(following[views]).str.contains(viewed, literal=True)
+    viewed = pl.lit("|" + events["reference"].gather(views) + "|")
+    page = pl.lit(("|" + pages + "|").gather(following[views]))
+    listed = pl.select(page.str.contains(viewed, literal=True)).to_series()
     on_page[views] = listed.fill_null(False).to_numpy()
     on_page &= sessions[rows] == sessions[at[following]]
 
     # The first row of each run; before it stands the row that led to the page, if any does.
     run_starts = np.maximum.accumulate(np.concatenate([[0], np.where(on_page, 0, rows + 1)]))[at]
     has_prior = (run_starts > 0) & (sessions[run_starts - 1] == sessions[at])
-    prior = events.select(WHEN)[run_starts - has_prior]
+    prior: pl.DataFrame = events.select(WHEN)[run_starts - has_prior]
     first_step = pl.col("step").clip(upper_bound=1)
     return prior.with_columns(
         step=pl.when(pl.Series(has_prior)).then(pl.col("step") + 1).otherwise(first_step)

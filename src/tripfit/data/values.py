@@ -39,6 +39,14 @@ def as_text(values: pl.Series) -> pl.Series:
     return text.replace("", None) if (text == "").any() else text
 
 
+def as_words(values: pl.Series) -> pl.Series:
+    """``as_text``, with one spelling for accents and spaces, which ids do not get."""
+    text = as_text(values)
+    if (text.str.len_bytes() == text.str.len_chars()).all():
+        return text
+    return text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+
+
 def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Apply a slow conversion once to each distinct text that is not a word for "missing"."""
     distinct = values.drop_nulls().unique(maintain_order=True)
@@ -56,9 +64,9 @@ def as_flags(values: pl.Series, words: dict[str, bool] | None = None) -> pl.Seri
     meanings = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False) | (words or {})
 
     def convert(texts: pl.Series) -> pl.Series:
-        flags = pl.Series([meanings.get(text.lower()) for text in texts[:200]], dtype=pl.Boolean)
-        refuse(texts[:200], flags.is_null(), "is not yes or no. Write yes/no, true/false or 1/0.")
-        return texts.str.to_lowercase().replace_strict(meanings, return_dtype=pl.Boolean)
+        flags = texts.str.to_lowercase().replace_strict(meanings, default=None)
+        refuse(texts, flags.is_null(), "is not yes or no. Write yes/no, true/false or 1/0.")
+        return flags.cast(pl.Boolean)
 
     if values.dtype.is_integer() and values.is_between(0, 1).all():
         return values.cast(pl.Boolean)
@@ -66,8 +74,8 @@ def as_flags(values: pl.Series, words: dict[str, bool] | None = None) -> pl.Seri
 
 
 def as_tags(values: pl.Series) -> pl.Series:
-    """Sorted, distinct tags. They are parted by ``|`` if any cell has one, else by ``;`` or ``,``."""
-    text = as_text(values)
+    """Sorted tags. ``|`` parts them if any cell has one, and else ``;`` or ``,``."""
+    text = as_words(values)
     if text.str.contains(r"^\[.*\]$").all():  # a list, as JSON or pandas writes one
         text = text.str.replace_all(r"""^\[['"]?|['"]?\]$""", "")
         text = text.str.replace_all(r"""['"],?\s*['"]""", "|")

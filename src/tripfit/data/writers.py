@@ -122,7 +122,7 @@ def _write_json(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Polars cannot append to Parquet, so the frames wait on disk and are streamed into one."""
     with tempfile.TemporaryDirectory(prefix=".", dir=Path(file.name).parent) as folder:
-        pieces = []
+        pieces: list[Path] = []
         for frame in frames:
             pieces.append(Path(folder, f"{len(pieces)}.arrow"))
             frame.write_ipc(pieces[-1], compression="lz4")
