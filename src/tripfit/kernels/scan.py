@@ -219,17 +219,18 @@ def _scan_panel(
         if not bias_read:
             bias, bias_read = _eligible_bias(items, lines, start), True
         wishes = pointer(users.wishes, (first + lane) * WISHES)
-        groups = load(items.groups, start, PANEL)
-        allowed = _allowed(lines, groups, wishes) & (bias > -np.inf)
-        if not lane_bits(allowed):
+        allowed = _in_group(pointer(items.groups, start), wishes[GROUP])
+        if not allowed:
             continue
         vector = pointer(users.vectors, (first + lane) * columns)
         scores = _taste(lines, vector, columns, similarity, wishes) + bias
         if scratch.group_terms.shape[1] > 1:
+            groups = load(items.groups, start, PANEL)
             scores += gather(scratch.group_terms, lane * scratch.group_terms.shape[1], groups)
         scores += terms
-        offered = lane_bits(allowed & (scores >= kth[0]))
+        offered = allowed & lane_bits(scores >= kth[0])
         if offered:
+            offered &= _within_caps(lines, wishes)
             _offer(scores, offered, pointer(items.rows, start), scratch, lane)
 
 
@@ -242,10 +243,15 @@ def _eligible_bias(items: Items, lines: Pointer, start: int) -> Vector:
 
 
 @subroutine
-def _allowed(lines: Pointer, groups: Vector, wishes: Pointer) -> Vector:
+def _in_group(groups: Pointer, group: float) -> int:
+    return -1 if group < 0 else int(lane_bits(load(groups, 0, PANEL) == group + 1))
+
+
+@subroutine
+def _within_caps(lines: Pointer, wishes: Pointer) -> int:
     affordable = load(lines, PRICE * PANEL, PANEL) <= wishes[MAX_PRICE]
     short_enough = load(lines, DAYS * PANEL, PANEL) <= wishes[MAX_DAYS]
-    return affordable & short_enough & ((groups == wishes[GROUP] + 1) | (wishes[GROUP] < 0))
+    return int(lane_bits(affordable & short_enough))
 
 
 @subroutine
@@ -262,7 +268,7 @@ def _taste(
         return even + odd
     across = load(lines, COSTS * PANEL, PANEL) - wishes[COST]
     down = load(lines, (COSTS + 1) * PANEL, PANEL) - wishes[COST + 1]
-    return (even + odd) * similarity_at(similarity, across, down)
+    return (even + odd) * similarity_at(similarity, fma(across, across, down * down))
 
 
 @subroutine

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tripfit.kernels.jit import subroutine
-from tripfit.kernels.vector import Vector, fma
+from tripfit.kernels.vector import Vector
 from tripfit.kernels.vector_math import exp
 
 
@@ -36,7 +36,7 @@ QUADRATIC = Similarity(False, 1.0, 1.0)
 
 
 @subroutine
-def similarity_at(similarity: Similarity, across: Vector, down: Vector) -> Vector:
-    """The similarity of points that lie so far apart on the two axes."""
-    fall = fma(across, across, down * down) * -similarity.decay
+def similarity_at(similarity: Similarity, squares: Vector) -> Vector:
+    """The similarity of points whose distances have these squares."""
+    fall = squares * -similarity.decay
     return exp(fall) * similarity.peak if similarity.gaussian else fall + similarity.peak

@@ -2,7 +2,7 @@
 
 A vector is a fixed number of lanes of one array's element type. Arithmetic, bitwise and comparison
 operators work lane by lane, and a scalar operand is cast to the lanes' type. The code is generic
-LLVM, which splits a wide vector over whatever registers the machine has, and no operation is
+LLVM, which spreads a vector over whatever registers the machine has, and no operation is
 reordered, so a kernel's result does not depend on the register width.
 
 A *place* is a C-contiguous array of any shape, or a ``pointer``. Offsets count elements from its
@@ -13,6 +13,7 @@ A *width* is a constant number of lanes (a literal or a plain global name), or f
 
 import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -22,16 +23,22 @@ from numba.core import cgutils, errors
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from tripfit.kernels.vector_type import VectorType, as_vectors, common_type, lane_numbers, splat
-
-#: The float32 lanes in a cache line, and in the widest register of today's processors.
-LANES = 16
+from tripfit.kernels.vector_type import LANES as LANES
+from tripfit.kernels.vector_type import (
+    VectorType,
+    as_runs,
+    common_type,
+    joined,
+    lane_numbers,
+    runs_of,
+    splat,
+)
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 Width: TypeAlias = tuple[int, ...]
 
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 def padded(count: int, lanes: int = LANES) -> int:
@@ -85,8 +92,18 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(start, [context.cast(builder, steps, offset, types.intp)])
 
 
-def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    """Emit a call of the LLVM intrinsic that is overloaded on the vector type ``result``."""
+def _run_addresses(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> list[Any]:
+    """Emit the address of each run of a vector of this kind at that address."""
+    runs = context.get_value_type(kind)
+    start = builder.bitcast(
+        _address(context, builder, signature, values), runs.element.as_pointer()
+    )
+    return [builder.gep(start, [_INT32(run)]) for run in range(runs.count)]
+
+
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    """Emit a call of an LLVM intrinsic whose result is a run like its first operand."""
+    result = operands[0].type
     kind = ir.FunctionType(result, [operand.type for operand in operands])
     name = f"llvm.{name}.v{result.count}{result.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
@@ -107,9 +124,10 @@ def load(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     kind = VectorType(place.dtype, _lanes(width))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values)
-        vector_address = builder.bitcast(address, context.get_value_type(kind).as_pointer())
-        return builder.load(vector_address, align=place.dtype.bitwidth // 8)
+        addresses = _run_addresses(context, builder, signature, values, kind)
+        return joined(
+            builder, map(partial(builder.load, align=place.dtype.bitwidth // 8), addresses)
+        )
 
     return kind(place, offset, width), emit
 
@@ -119,9 +137,9 @@ def store(_typing: Any, place: Any, offset: Any, vector: Any) -> Any:
     """``store(place, offset, vector)``: write every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values)
-        vector_address = builder.bitcast(address, values[2].type.as_pointer())
-        builder.store(values[2], vector_address, align=place.dtype.bitwidth // 8)
+        addresses = _run_addresses(context, builder, signature, values, vector)
+        for run, address in zip(runs_of(builder, values[2]), addresses, strict=True):
+            builder.store(run, address, align=place.dtype.bitwidth // 8)
 
     return (types.void(place, offset, vector), emit) if vector.element == place.dtype else None
 
@@ -133,11 +151,15 @@ def gather(_typing: Any, place: Any, offset: Any, indices: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
-        result = ir.Constant(context.get_value_type(kind), ir.Undefined)
-        for lane in map(_INT32, range(kind.lanes)):
-            address = builder.gep(start, [builder.extract_element(values[2], lane)])
-            result = builder.insert_element(result, builder.load(address), lane)
-        return result
+
+        def look_up(run: Any) -> Any:
+            found = ir.Constant(context.get_value_type(kind).element, ir.Undefined)
+            for lane in map(_INT32, range(kind.run)):
+                address = builder.gep(start, [builder.extract_element(run, lane)])
+                found = builder.insert_element(found, builder.load(address), lane)
+            return found
+
+        return joined(builder, map(look_up, runs_of(builder, values[2])))
 
     return kind(place, offset, indices), emit
 
@@ -161,11 +183,12 @@ def prefetch(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
 @_primitive
 def broadcast(_typing: Any, scalar: Any, width: Any) -> Any:
     """``broadcast(scalar, width)``: the scalar in every lane, in its own type."""
+    kind = VectorType(types.unliteral(scalar), _lanes(width))
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return splat(builder, values[0], _lanes(width))
+        return joined(builder, splat(builder, values[0], kind))
 
-    return VectorType(types.unliteral(scalar), _lanes(width))(scalar, width), emit
+    return kind(scalar, width), emit
 
 
 @_primitive
@@ -173,8 +196,8 @@ def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend``, rounded once where the machine can."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = as_vectors(context, builder, signature.args, values)
-        return _call(builder, "fmuladd", operands[0].type, *operands)
+        operands = as_runs(context, builder, signature.args, values)
+        return joined(builder, map(partial(_call, builder, "fmuladd"), *operands))
 
     kind = common_type(left, right, addend)
     return kind and (kind(left, right, addend), emit)
@@ -185,11 +208,21 @@ def select(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """``select(mask, chosen, otherwise)``, lane by lane. One of the two may be a scalar."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = as_vectors(context, builder, signature.args[1:], values[1:])
-        return builder.select(values[0], *operands)
+        operands = as_runs(context, builder, signature.args[1:], values[1:])
+        return joined(builder, map(builder.select, runs_of(builder, values[0]), *operands))
 
     kind = common_type(chosen, otherwise)
     return kind and (kind(mask, chosen, otherwise), emit)
+
+
+@_primitive
+def folded(_typing: Any, vector: Any) -> Any:
+    """The sum of a vector's runs of ``LANES``: the cheap part of its total."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return joined(builder, [reduce(builder.fadd, runs_of(builder, values[0]))])
+
+    return VectorType(vector.element, LANES)(vector), emit
 
 
 @_primitive
@@ -197,17 +230,27 @@ def total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes, in a fixed order: runs of ``LANES`` first, then halves."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        sums, lanes = values[0], vector.lanes
-        while lanes > 1:
-            step = LANES if lanes > LANES else lanes // 2
-            runs = (lane_numbers(range(at, at + step)) for at in range(0, lanes, step))
-            sums, *others = [builder.shuffle_vector(sums, sums, run) for run in runs]
-            for other in others:
-                sums = builder.fadd(sums, other)
-            lanes = step
+        sums = reduce(builder.fadd, runs_of(builder, values[0]))
+        while half := sums.type.count // 2:
+            halves = (lane_numbers(range(first, first + half)) for first in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, lanes) for lanes in halves))
         return builder.extract_element(sums, _INT32(0))
 
     return vector.element(vector), emit
+
+
+@_primitive
+def pair_sums(_typing: Any, vector: Any) -> Any:
+    """From an even number of runs, half as many, in which each lane sums two neighbours."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        sides = [lane_numbers(range(first, 2 * LANES, 2)) for first in (0, 1)]
+        runs, sums = runs_of(builder, values[0]), []
+        for pair in zip(runs[::2], runs[1::2], strict=True):
+            sums.append(builder.fadd(*(builder.shuffle_vector(*pair, side) for side in sides)))
+        return joined(builder, sums)
+
+    return VectorType(vector.element, vector.lanes // 2)(vector), emit
 
 
 @_primitive
@@ -215,7 +258,11 @@ def lane_bits(_typing: Any, mask: Any) -> Any:
     """A mask of up to 64 lanes as an int64, with lane 0 in the lowest bit."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
+        bits = _INT64(0)
+        for run in reversed(runs_of(builder, values[0])):
+            low = builder.zext(builder.bitcast(run, ir.IntType(mask.run)), _INT64)
+            bits = builder.or_(builder.shl(bits, _INT64(mask.run)), low)
+        return bits
 
     return types.int64(mask), emit
 
@@ -226,7 +273,8 @@ def lowest_bit(_typing: Any, bits: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         if isinstance(bits, VectorType):
-            return _call(builder, "cttz", values[0].type, values[0], cgutils.false_bit)
+            runs = runs_of(builder, values[0])
+            return joined(builder, (_call(builder, "cttz", run, cgutils.false_bit) for run in runs))
         return builder.cttz(values[0], cgutils.false_bit)
 
     return bits(bits), emit
@@ -235,8 +283,13 @@ def lowest_bit(_typing: Any, bits: Any) -> Any:
 def _conversion(instruction: str, element: Any) -> Callable[..., Any]:
     def convert(_typing: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            result = context.get_value_type(signature.return_type)
-            return getattr(builder, instruction)(values[0], result)
+            result, cast_run = (
+                context.get_value_type(signature.return_type),
+                getattr(builder, instruction),
+            )
+            return joined(
+                builder, (cast_run(run, result.element) for run in runs_of(builder, values[0]))
+            )
 
         return vector.of(element)(vector), emit
 

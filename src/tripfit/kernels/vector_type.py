@@ -1,19 +1,30 @@
-"""Teaches Numba a fixed-width vector type and its operators. ``vector`` has the functions."""
+"""Teaches Numba a fixed-width vector type and its operators. ``vector`` has the functions.
+
+To LLVM a vector is an array of *runs*, each a generic vector of ``LANES`` (or fewer, if that is
+all). One long generic vector would be simpler, but LLVM takes it apart lane by lane unless its
+length is a power of two.
+"""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+#: The float32 lanes in a cache line, and in the widest register of today's processors.
+LANES = 16
 
 
 class VectorType(types.Type):  # type: ignore[misc]
     """So many lanes of one scalar type. A vector of booleans is a mask."""
 
     def __init__(self, element: Any, lanes: int) -> None:
-        self.element, self.lanes = element, lanes
+        self.element, self.lanes, self.run = element, lanes, min(lanes, LANES)
+        assert lanes % self.run == 0, "a vector is a whole number of runs"
         super().__init__(name=f"Vector({element} x {lanes})")
 
     def of(self, element: Any) -> "VectorType":
@@ -24,7 +35,8 @@ class VectorType(types.Type):  # type: ignore[misc]
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.element).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
+        run = ir.VectorType(element, kind.run)
+        super().__init__(manager, kind, ir.ArrayType(run, kind.lanes // kind.run))
 
 
 register_model(VectorType)(_VectorModel)
@@ -42,21 +54,33 @@ def lane_numbers(numbers: range | list[int]) -> Any:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), list(numbers))
 
 
-def splat(builder: Any, scalar: Any, lanes: int) -> Any:
-    """Emit a vector with ``scalar`` in every lane."""
-    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+def runs_of(builder: Any, vector: Any) -> list[Any]:
+    """Emit a vector's runs."""
+    return list(cgutils.unpack_tuple(builder, vector))
+
+
+def joined(builder: Any, runs: Iterable[Any]) -> Any:
+    """Emit the vector that has these runs."""
+    return cgutils.pack_array(builder, list(runs))
+
+
+def splat(builder: Any, scalar: Any, kind: VectorType) -> list[Any]:
+    """Emit the runs of a vector with ``scalar`` in every lane."""
+    empty = ir.Constant(ir.VectorType(scalar.type, kind.run), ir.Undefined)
     first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, lane_numbers([0] * lanes))
+    return [builder.shuffle_vector(first, empty, lane_numbers([0] * kind.run))] * (
+        kind.lanes // kind.run
+    )
 
 
-def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    """Emit operands as vectors of their common type: a scalar is cast, then fills every lane."""
+def as_runs(context: Any, builder: Any, kinds: Any, values: Any) -> list[list[Any]]:
+    """Emit each operand's runs in their common type: a scalar is cast, then fills every lane."""
     common = common_type(*kinds)
     assert common is not None, "the operands were typed by common_type"
     return [
-        value
+        runs_of(builder, value)
         if kind == common
-        else splat(builder, context.cast(builder, value, kind, common.element), common.lanes)
+        else splat(builder, context.cast(builder, value, kind, common.element), common)
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -81,8 +105,8 @@ def _define(
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = next(kind for kind in signature.args if isinstance(kind, VectorType))
         build = getattr(builder, str(instruction(kind)))
-        operands = as_vectors(context, builder, signature.args, values)
-        return build(symbol, *operands) if symbol else build(*operands)
+        operands = as_runs(context, builder, signature.args, values)
+        return joined(builder, map(partial(build, symbol) if symbol else build, *operands))
 
     for function in functions:
         type_callable(function)(typer)

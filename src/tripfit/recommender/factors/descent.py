@@ -20,7 +20,9 @@ from tripfit.kernels.vector import (
     Vector,
     Width,
     fma,
+    folded,
     load,
+    pair_sums,
     pointer,
     prefetch,
     select,
@@ -30,12 +32,16 @@ from tripfit.kernels.vector import (
 from tripfit.kernels.vector_math import exp
 
 #: Examples to a sub-batch. Their errors are found together, an example to a lane.
-BATCH = 32
+BATCH = 64
 SQUARED, LOGISTIC, HINGE = range(3)
 #: A row of ``Side.extras``: two costs, the penalty per example, and padding.
 PENALTY, EXTRAS = 2, 4
-#: The lines of the scratch space. Each is filled with one thing, then replaced by its step.
-_DOTS, _ACROSS, _DOWN, _SCRATCH = 0, BATCH, 2 * BATCH, 3 * BATCH
+#: Where the scratch space keeps each example's numbers: one dot product, one slope, one pull, two
+#: cost gaps, and a vector of products that are still to be summed.
+_DOTS, _SLOPES, _PULLS, _GAPS, _PRODUCTS, _SCRATCH = (
+    BATCH * at for at in (0, 1, 2, 3, 5, 5 + LANES)
+)
+_ALL_GAPS, _SQUARE = 2 * BATCH, LANES * LANES
 
 
 class Side(NamedTuple):
@@ -92,14 +98,15 @@ def descend(
     width: Width,
 ) -> float:
     """Take a step for each sub-batch of the first ``count`` examples. Returns Σ (z − offset)²."""
-    scratch, squares = np.empty(_SCRATCH, np.float32), 0.0
+    scratch, squares = np.zeros(_SCRATCH + LANES, np.float32), 0.0
+    start = -np.int64(scratch.ctypes.data) % 64 // 4
     for first in range(0, count, BATCH):
         in_hand = min(BATCH, count - first)
         who, what = pointer(examples.users, first), pointer(examples.items, first)
-        _measure(users, items, who, what, in_hand, pointer(scratch, 0), width)
+        _measure(users, items, who, what, in_hand, pointer(scratch, start), width)
         targets = load(examples.targets, first, BATCH)
-        squares += _differentiate(pointer(scratch, 0), targets, objective, rates)
-        _step(users, items, who, what, in_hand, pointer(scratch, 0), rates, width)
+        squares += _differentiate(pointer(scratch, start), targets, objective, rates)
+        _step(users, items, who, what, in_hand, pointer(scratch, start), rates, width)
     return squares
 
 
@@ -122,29 +129,30 @@ def _measure(
         prefetch(items.extras, what[lane + BATCH] * EXTRAS, EXTRAS)
         user, item = who[lane], what[lane]
         products = load(users.factors, user * size, width) * load(items.factors, item * size, width)
-        scratch[_DOTS + lane] = total(products)
-        own, asked = pointer(users.extras, user * EXTRAS), pointer(items.extras, item * EXTRAS)
-        scratch[_ACROSS + lane], scratch[_DOWN + lane] = asked[0] - own[0], asked[1] - own[1]
+        store(scratch, _PRODUCTS + lane * LANES, folded(products))
+        gap = load(items.extras, item * EXTRAS, 2) - load(users.extras, user * EXTRAS, 2)
+        store(scratch, _GAPS + 2 * lane, gap)
+    for first in range(0, BATCH, LANES):
+        square = load(scratch, _PRODUCTS + first * LANES, _SQUARE)
+        store(scratch, _DOTS + first, pair_sums(pair_sums(pair_sums(pair_sums(square)))))
     for lane in range(count, BATCH):
-        scratch[_DOTS + lane] = scratch[_ACROSS + lane] = scratch[_DOWN + lane] = 0
+        scratch[_DOTS + lane] = 0
 
 
 @subroutine
 def _differentiate(scratch: Pointer, targets: Vector, objective: Objective, rates: Rates) -> float:
-    """Replace the dot products by ∂loss/∂dot, and the gaps by the steps of the users' costs."""
+    """Write ∂loss/∂dot, and the pull: the share of its gap by which each user's cost moves."""
     similarity, dots = objective.similarity, load(scratch, _DOTS, BATCH)
-    across, down = load(scratch, _ACROSS, BATCH), load(scratch, _DOWN, BATCH)
-    alike = similarity_at(similarity, across, down)
+    gaps = load(scratch, _GAPS, _ALL_GAPS)
+    alike = similarity_at(similarity, pair_sums(gaps * gaps))
     lift = alike * dots
     slope = _loss_slope(objective.loss, lift + objective.offset, targets)
-    store(scratch, _DOTS, slope * alike)
+    store(scratch, _SLOPES, slope * alike)
     # ∂S/∂(user cost) = 2 · decay · gap, times S itself where S is Gaussian.
     pull = slope * (lift if similarity.gaussian else dots) * (-2 * similarity.decay)
     # A sampled item is no observation of what the user spends.
     observed = (targets > 0) | (objective.loss == SQUARED)
-    pull = select(observed, pull + objective.cost_penalty, pull) * rates.costs
-    store(scratch, _ACROSS, pull * across)
-    store(scratch, _DOWN, pull * down)
+    store(scratch, _PULLS, select(observed, pull + objective.cost_penalty, pull) * rates.costs)
     return float(total(lift * lift))
 
 
@@ -174,7 +182,7 @@ def _step(
     size, one = len(width) * LANES, np.float32(1)
     user_rate, item_rate = np.float32(rates.users), np.float32(rates.items)
     for lane in range(count):
-        user, item, slope = who[lane], what[lane], scratch[_DOTS + lane]
+        user, item, slope = who[lane], what[lane], scratch[_SLOPES + lane]
         own, asked = pointer(users.extras, user * EXTRAS), pointer(items.extras, item * EXTRAS)
         u, v = load(users.factors, user * size, width), load(items.factors, item * size, width)
         kept = one - user_rate * own[PENALTY]
@@ -182,11 +190,6 @@ def _step(
         if item_rate:
             kept = one - item_rate * asked[PENALTY]
             store(items.factors, item * size, fma(u, -item_rate * slope, v * kept))
-        own[0] = _on_unit(own[0] + scratch[_ACROSS + lane])
-        own[1] = _on_unit(own[1] + scratch[_DOWN + lane])
-
-
-@subroutine
-def _on_unit(cost: np.float32) -> np.float32:
-    floored = cost if cost > np.float32(0) else np.float32(0)
-    return floored if floored < np.float32(1) else np.float32(1)
+        cost = fma(load(scratch, _GAPS + 2 * lane, 2), scratch[_PULLS + lane], load(own, 0, 2))
+        cost = select(cost > 0, cost, 0)
+        store(own, 0, select(cost < 1, cost, 1))
