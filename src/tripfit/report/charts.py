@@ -14,6 +14,7 @@ import vl_convert
 #: Told apart with the common kinds of colour blindness too.
 PALETTE = ("#1467b3", "#e08a00", "#0f9b78", "#c2529b", "#56b4e9", "#b8372b", "#6b4fbb", "#8a7a1e")
 MUTED = "#8793a0"
+OUTCOMES = {"ahead": "#0b7a5b", "level": MUTED, "behind": "#b8372b"}
 WIDTH, HEIGHT = 380, 240
 
 Rows = Sequence[Mapping[str, Any]] | pl.DataFrame
@@ -136,12 +137,13 @@ def _chart(
     rows: Rows, colours: Colours | None, kind: str, legend: bool = True, **mark: Any
 ) -> alt.Chart:
     inline = data(rows)
-    chart = alt.Chart(inline, mark={"type": kind, **mark})
+    definition: Any = {"type": kind, **mark}
+    chart = alt.Chart(inline, mark=definition)
     series = list(dict.fromkeys(row["series"] for row in inline["values"] if "series" in row))
     if not series:
         return chart
     scale = {"domain": series} | ({"range": [colours[name] for name in series]} if colours else {})
-    shown = {} if legend else None
+    shown: Any = {} if legend else None
     return chart.encode(
         color={"field": "series", "type": "nominal", "scale": scale, "legend": shown}
     )

@@ -8,40 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tripfit.data.writers import atomic_path
+from tripfit.evaluation.layout import Cell, Table
+from tripfit.evaluation.results import Finding
 
-Tone = Literal["good", "bad", "neutral"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A conclusion in words. Its tone only adds colour to what the words say."""
-
-    headline: str
-    detail: str = ""
-    tone: Tone = "neutral"
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A table cell with a second, smaller line, such as an interval."""
-
-    text: str
-    note: str = ""
-    tone: Tone = "neutral"
-
-
-@dataclass(frozen=True)
-class Table:
-    """Rows under a header. The first ``labels`` columns are words, and the rest are figures."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
-    caption: str = ""
-    labels: int = 1
+__all__ = ["Block", "Cell", "Code", "Figure", "Finding", "Page", "Section", "Table"]
 
 
 @dataclass(frozen=True)
@@ -68,12 +41,16 @@ class Code:
     text: str
 
 
+#: A string is a paragraph, and a list of strings is bullets.
+Block = str | list[str] | Table | Figure | Code
+
+
 @dataclass(frozen=True)
 class Section:
-    """A heading and its blocks. A string is a paragraph, and a list of strings is bullets."""
+    """A heading and its blocks."""
 
     title: str
-    blocks: Sequence[str | list[str] | Table | Figure | Code]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)

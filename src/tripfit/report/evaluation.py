@@ -1,0 +1,48 @@
+"""An evaluation as a page."""
+
+from pathlib import Path
+
+from tripfit.evaluation.outcome import Evaluation
+from tripfit.evaluation.verdict import listed
+from tripfit.report.page import Page, Section
+
+RULES = (
+    "Intervals are 95% bootstrap intervals over travellers or visitors, and differences are "
+    "paired. They allow for who happened to be tested, not for another training period.",
+    "Tied scores count as the mean over their orders. No answer counts as zero.",
+)
+
+
+def write_report(evaluation: Evaluation, path: str | Path) -> None:
+    """Write one HTML file that opens offline."""
+    page_of(evaluation).write(path)
+
+
+def page_of(evaluation: Evaluation) -> Page:
+    """The verdict, its evidence, and how that was measured."""
+    from tripfit.report import comparison, paper  # Altair is slow to import.
+
+    if study := evaluation.paper:
+        title, sections, method = "The tour paper's protocol", paper.sections(study), []
+        subtitle = (
+            "Ge, Liu, Xiong, Tuzhilin and Chen, Cost-aware Travel Tour Recommendation (KDD 2011), "
+            f"repeated on this data with seeds {listed([str(seed) for seed in study.seeds])}."
+        )
+    else:
+        parts = evaluation.comparisons
+        title = "Evaluation"
+        sections = [section for part in parts for section in comparison.sections(part)]
+        method = [*(line for part in parts for line in comparison.method(part)), *RULES]
+        tested = listed([f"{part.evaluated:,} {part.unit}" for part in parts])
+        subtitle = f"Measured on {tested}."
+        if evaluation.simulated:
+            subtitle = f"Measured on {tested} of a simulated market. No real customer is in it."
+    if evaluation.settings:
+        chosen = (f"{name} = {_shown(value)}" for name, value in evaluation.settings.items())
+        method.append(f"Settings other than the defaults: {'; '.join(chosen)}.")
+    sections.append(Section("How this was measured", [method]))
+    return Page(title, evaluation.verdict, sections, subtitle, evaluation.simulated)
+
+
+def _shown(value: object) -> str:
+    return ", ".join(value) if isinstance(value, tuple) else str(value)
