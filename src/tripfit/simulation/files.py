@@ -120,7 +120,13 @@ def _write(market: Market, draft: Path, sessions: int, bookings: int | None) -> 
     with progress.task("Simulating sessions", sessions) as advance:
         for number, log in enumerate(market.log_parts(sessions) if sessions else ()):
             _write_log(log, draft, f"{number:05}.parquet")
-            counts += [table.height for table in (log.bookings, *vars(log.searches).values())]
+            tables = (
+                log.bookings,
+                log.searches.lists,
+                log.searches.impressions,
+                log.searches.actions,
+            )
+            counts += [table.height for table in tables]
             advance(log.searches.lists["session_id"].n_unique())
     parts = pl.scan_parquet(sorted((draft / "bookings").iterdir()), glob=False)
     parts.select(_BOOKING_COLUMNS).sink_parquet(draft / "bookings.parquet", metadata=_MARK)
