@@ -1,0 +1,1 @@
+"""The default model: a choice model whose terms are weighted on held-out bookings."""

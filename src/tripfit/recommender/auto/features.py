@@ -1,0 +1,164 @@
+"""The features of a traveller and a product. Each is a product's own, a dot product or a link sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tripfit.data.arrays import Floats, Ints
+from tripfit.kernels.jit import kernel
+from tripfit.recommender.auto.costs import (
+    COMMON_TERMS,
+    PERSONAL_TERMS,
+    cost_coefficients,
+    cost_columns,
+)
+from tripfit.recommender.auto.digest import BROWSED, LANE_NAMES, PLAIN, RECENT, Digest
+from tripfit.recommender.auto.signals import Signals
+from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS
+from tripfit.recommender.history import DAY
+from tripfit.recommender.links import LANES, Links
+from tripfit.recommender.scorer import Asking, Listed, Scene
+
+PRODUCT_LINKS = ("together", "after", "alike", "own")
+PLACE_LINKS = ("route", "been")
+LINKS = PRODUCT_LINKS + PLACE_LINKS
+NAMES = (
+    *PRODUCT_TERMS,
+    *PLACE_TERMS,
+    *COMMON_TERMS,
+    *PERSONAL_TERMS,
+    "factors",
+    "themes",
+    *(table + lane for table in LINKS for lane in LANE_NAMES),
+)
+ROW = {name: row for row, name in enumerate(NAMES)}
+
+
+def _rows(names: tuple[str, ...]) -> slice:
+    return slice(ROW[names[0]], ROW[names[-1]] + 1)
+
+
+OWN, PLACE, COMMON, PERSONAL = map(
+    _rows, (PRODUCT_TERMS, PLACE_TERMS, COMMON_TERMS, PERSONAL_TERMS)
+)
+FACTORS, THEMES = ROW["factors"], ROW["themes"]
+LINKED = slice(THEMES + 1, len(NAMES))
+
+#: A traveller's weights are the sum of three sets, each times one of these.
+RETURNING, SEASONED, STRANGER = range(3)
+
+
+class Profile(NamedTuple):
+    """The travellers' side of every feature."""
+
+    asking: Asking
+    digest: Digest
+    #: The destination of each of the digest's products.
+    places: Ints
+    factors: Floats
+    themes: Floats
+    budget: Floats
+    #: Travellers × (``RETURNING``, ``SEASONED``, ``STRANGER``). Seasoning grows from 0 towards 1.
+    kinds: Floats
+    #: Log days since the latest booking.
+    absence: Floats
+
+    @classmethod
+    def of(cls, signals: Signals, scene: Scene, asking: Asking) -> "Profile":
+        histories = asking.histories
+        digest = Digest.of(histories, len(scene.listing), signals.usual_rating)
+        lengths = digest.offsets[1:] - digest.offsets[:-1]
+        known = (lengths > 0) | asking.evidence.any(axis=1)
+        logs = np.log(np.maximum(lengths, 1))
+        latest = np.append(histories.times, signals.end)[histories.offsets[1:] - 1]
+        themes = np.zeros((histories.size, scene.content.themes.shape[1]), np.float32)
+        _blend(*digest[:2], digest.weights, scene.content.themes, themes)
+        return cls(
+            asking=asking,
+            digest=digest,
+            places=scene.listing.places[digest.products],
+            factors=signals.solver.solve_rows(*digest.pairs()),
+            themes=themes,
+            budget=cost_coefficients(scene.prior.terms, asking.evidence),
+            kinds=np.array([known, logs / (logs + 2), ~known], np.float32).T,
+            absence=np.log1p(np.clip((signals.end - latest) / DAY, 0, 1e4) * known, dtype="f"),
+        )
+
+
+def link_tables(signals: Signals, scene: Scene) -> tuple[Links, ...]:
+    """``PRODUCT_LINKS``, then ``PLACE_LINKS``."""
+    by_product = (signals.ease, signals.sequels, scene.content.links, signals.same_product)
+    return (*by_product, signals.routes, signals.same_place)
+
+
+def describe(
+    signals: Signals, scene: Scene, profile: Profile, listed: Listed
+) -> tuple[Floats, list[Ints]]:
+    """Features × travellers × places; and for each table of links, the strongest source."""
+    products, digest = listed.products, profile.digest
+    places = scene.listing.places[products]
+    features = np.empty((len(NAMES), *products.shape), np.float32)
+    signals.product_terms.take(products, axis=1, out=features[OWN], mode="wrap")
+    signals.place_terms.take(places, axis=1, out=features[PLACE], mode="wrap")
+    norms = scene.listing.norms[places]
+    columns = cost_columns(scene.prior.terms, listed.prices, listed.days, norms)
+    features[COMMON] = columns[: len(COMMON_TERMS)]
+    _mix(profile.budget, columns, features[PERSONAL])
+    _dots(profile.factors, signals.factors, products, features[FACTORS])
+    _dots(profile.themes, scene.content.themes, products, features[THEMES])
+    sums = features[LINKED].reshape(len(LINKS), LANES, *products.shape)
+    strongest = []
+    for number, links in enumerate(link_tables(signals, scene)):
+        by_product = number < len(PRODUCT_LINKS)
+        sources, targets = (digest.products, products) if by_product else (profile.places, places)
+        strongest.append(
+            links.follow(digest.offsets, sources, digest.weights, targets, sums[number])
+        )
+    return features, strongest
+
+
+def mix(weights: Floats, columns: Floats) -> Floats:
+    """Each traveller's own matrix (out × in) times their ``columns`` (in × travellers × places)."""
+    mixed = np.empty((weights.shape[1], *columns.shape[1:]), np.float32)
+    _mix(weights, columns, mixed)
+    return mixed
+
+
+@kernel
+def _mix(weights: Floats, columns: Floats, out: Floats) -> None:
+    for traveller in range(weights.shape[0]):
+        for row in range(weights.shape[1]):
+            sums = out[row, traveller]
+            for place in range(len(sums)):
+                sums[place] = 0
+            for column in range(weights.shape[2]):
+                weight = weights[traveller, row, column]
+                if weight:
+                    values = columns[column, traveller]
+                    for place in range(len(sums)):
+                        sums[place] += weight * values[place]
+
+
+@kernel
+def _dots(travellers: Floats, products: Floats, listed: Ints, out: Floats) -> None:
+    for traveller in range(len(listed)):
+        own = travellers[traveller]
+        for place in range(listed.shape[1]):
+            theirs, total = products[listed[traveller, place]], np.float32(0)
+            for column in range(len(own)):
+                total += own[column] * theirs[column]
+            out[traveller, place] = total
+
+
+@kernel
+def _blend(offsets: Ints, products: Ints, weights: Floats, vectors: Floats, out: Floats) -> None:
+    """Each traveller's mean vector, with recent bookings and clicks counting more."""
+    for traveller in range(len(out)):
+        total = np.float32(1e-9)
+        for entry in range(offsets[traveller], offsets[traveller + 1]):
+            weight = weights[entry, PLAIN] + weights[entry, RECENT] + weights[entry, BROWSED]
+            total += weight
+            for column in range(out.shape[1]):
+                out[traveller, column] += weight * vectors[products[entry], column]
+        for column in range(out.shape[1]):
+            out[traveller, column] /= total

@@ -1,0 +1,166 @@
+"""Every traveller's bookings. Nothing else is stored per traveller: taste and budget follow."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tripfit.data.arrays import Floats, Ints, Longs, Stored, require, require_indices
+from tripfit.data.vocabulary import UNKNOWN, Vocabulary, stable_key, stable_keys
+from tripfit.recommender.history import NO_TIME, Histories, revised
+from tripfit.recommender.links import offsets_of, runs
+from tripfit.recommender.shelf import PRICE, Shelf
+
+#: The columns of a booking, each with the value that means "unknown".
+_BLANKS = {
+    "products": UNKNOWN,
+    "times": NO_TIME,
+    "prices": np.nan,
+    "days": np.nan,
+    "ratings": np.nan,
+    "keys": UNKNOWN,
+}
+
+
+class Ledger(Stored, kw_only=True):
+    """A run of bookings for each traveller. A column in which nothing is known is empty."""
+
+    users: Vocabulary
+    #: Each traveller's run, and then an empty one for strangers.
+    starts: Longs
+    stops: Longs
+    #: Runs that end after this row were written since training.
+    trained_rows: int
+    products: Ints
+    times: Longs
+    prices: Floats
+    days: Floats
+    ratings: Floats
+    keys: Longs
+
+    def __post_init__(self) -> None:
+        rows = len(self.products)
+        require(self.starts.shape == self.stops.shape == (len(self.users) + 1,), "a run per user")
+        require_indices(self.starts, rows + 1, "starts of histories")
+        require_indices(self.stops, rows + 1, "ends of histories")
+        require((self.starts <= self.stops).all(), "histories that end after they start")
+        shapes = {getattr(self, name).shape for name in _BLANKS}
+        require(shapes <= {(0,), (rows,)}, "columns of one length")
+
+    @classmethod
+    def of(cls, bookings: pl.DataFrame, shelf: Shelf) -> "Ledger":
+        """A booking with no price or length of its own is taken to have had the catalogue's."""
+        users = Vocabulary.of(bookings["user_id"])
+        rows = shelf.listing.rows_of(bookings["item_id"])
+        table = bookings.select(
+            user=users.encode(bookings["user_id"]),
+            times=pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME),
+            products=shelf.listing.products_at(rows),
+            prices=_or_listed("price", shelf.money[PRICE], rows),
+            days=_or_listed("days", shelf.listing.days, rows),
+            ratings=pl.col("rating").cast(pl.Float32),
+            keys=stable_keys(bookings["booking_id"]),
+        ).sort(pl.all())
+        offsets = offsets_of(np.bincount(table["user"].to_numpy(), minlength=len(users)))
+        columns = {name: table[name].to_numpy(writable=True) for name in _BLANKS}
+        return cls._of_runs(users, offsets[:-1], offsets[1:], table.height, columns)
+
+    @classmethod
+    def concat(cls, parts: Sequence["Ledger"]) -> "Ledger":
+        """Join the ledgers of different travellers, numbering them as ``of`` would."""
+        ids = pl.concat([part.users.ids for part in parts])
+        order = ids.arg_sort().to_numpy()
+        lengths = np.concatenate([(part.stops - part.starts)[:-1] for part in parts])
+        wholes = [part.everyone() for part in parts]
+        bounds = offsets_of(lengths)
+        offsets, rows = runs(bounds[order], bounds[order + 1])
+        columns = {n: np.concatenate([getattr(w, n) for w in wholes])[rows] for n in _BLANKS}
+        users = Vocabulary(ids.gather(order))
+        return cls._of_runs(users, offsets[:-1], offsets[1:], len(rows), columns)
+
+    @classmethod
+    def _of_runs(
+        cls, users: Vocabulary, starts: Longs, stops: Longs, trained_rows: int, columns: Any
+    ) -> "Ledger":
+        for name in list(_BLANKS)[1:]:
+            values = columns[name]
+            if (np.isnan(values) if values.dtype.kind == "f" else values == _BLANKS[name]).all():
+                columns[name] = values[:0].copy()
+        starts, stops = np.append(starts, 0), np.append(stops, 0)
+        return cls(users=users, starts=starts, stops=stops, trained_rows=trained_rows, **columns)
+
+    @cached_property
+    def extremes(self) -> Ints:
+        """The lowest and the highest product booked."""
+        return np.array([self.products.min(initial=0), self.products.max(initial=0)], np.int32)
+
+    def take(self, users: Ints) -> Histories:
+        """The histories of these travellers; an empty one for ``UNKNOWN``."""
+        stops = self.stops[users]
+        offsets, rows = runs(self.starts[users], stops)
+        trained = np.where(stops <= self.trained_rows, users, np.int32(UNKNOWN))
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        return Histories(offsets, trained, intents=np.ones(len(rows), np.float32), **columns)
+
+    def everyone(self) -> Histories:
+        return self.take(np.arange(len(self.users), dtype=np.int32))
+
+    @cached_property
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        """Every column at full length; an empty one as a view of a single blank."""
+        columns = {name: getattr(self, name) for name in _BLANKS}
+        for name, values in columns.items():
+            if not values.size:
+                blank = values.dtype.type(_BLANKS[name])
+                columns[name] = np.broadcast_to(blank, self.products.shape)
+        return columns
+
+    def with_bookings(self, bookings: pl.DataFrame, shelf: Shelf) -> "Ledger":
+        """Add bookings, and remove cancelled ones. Each changed history is written anew."""
+        ids = Vocabulary.of(bookings["user_id"])
+        cancelled = bookings["cancelled"].fill_null(False)
+        added, removed = (
+            ledger.take(ledger.users.encode(ids.ids))
+            for ledger in (Ledger.of(bookings.filter(f), shelf) for f in (~cancelled, cancelled))
+        )
+        numbers = self.users.encode(ids.ids)
+        known = self.take(numbers)
+        news = Histories.of(
+            [
+                revised(known.entries(at), added.entries(at), removed.entries(at))
+                for at in range(len(ids))
+            ]
+        )
+        strangers = numbers < 0
+        users = Vocabulary(pl.concat([self.users.ids, ids.ids.filter(strangers)]))
+        numbers[strangers] = np.arange(len(self.users), len(users))
+        starts, stops = np.resize(self.starts, len(users)), np.resize(self.stops, len(users))
+        # One unused row comes first, so that even an emptied history ends after ``trained_rows``.
+        offsets = news.offsets + len(self.products) + 1
+        starts[numbers], stops[numbers] = offsets[:-1], offsets[1:]
+        columns = {
+            name: np.concatenate([old, np.full(1, _BLANKS[name], old.dtype), getattr(news, name)])
+            for name, old in self._columns.items()
+        }
+        return self._of_runs(users, starts, stops, self.trained_rows, columns)
+
+    def find(self, booking_id: str) -> tuple[int, int] | None:
+        """The traveller and product of a booking."""
+        keys, owners, products = self._by_key
+        key = stable_key(booking_id)
+        at = int(np.searchsorted(keys, key))
+        return (int(owners[at]), int(products[at])) if at < len(keys) and keys[at] == key else None
+
+    @cached_property
+    def _by_key(self) -> tuple[Longs, Longs, Ints]:
+        everyone = self.everyone() if self.keys.size else Histories.of([])
+        order = np.argsort(everyone.keys)
+        return everyone.keys[order], everyone.owners[order], everyone.products[order]
+
+
+def _or_listed(name: str, listed: NDArray[Any], rows: Ints) -> pl.Expr:
+    fallback = pl.Series(np.append(listed, np.nan).astype(np.float32)[rows])
+    return pl.col(name).cast(pl.Float32).fill_null(fallback)

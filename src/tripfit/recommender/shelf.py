@@ -1,0 +1,110 @@
+"""What is on sale now, and on what terms."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from tripfit.data.arrays import Bools, Doubles, Ints, Stored, require, require_indices
+from tripfit.data.messages import Offer
+from tripfit.data.tables import CATALOG
+from tripfit.data.vocabulary import UNKNOWN, Vocabulary
+from tripfit.recommender.content import Content
+from tripfit.recommender.listing import Listing
+
+PRICE, MARGIN, BID = range(3)
+_DESCRIPTION = ("item_id", "name", "price", "days", "destination", "tags", "description")
+
+
+class Shelf(Stored, kw_only=True):
+    """A listing with the terms of each of its rows, which offers replace."""
+
+    listing: Listing
+    content: Content
+    #: A line each for ``PRICE``, ``MARGIN`` and ``BID``; NaN where unknown.
+    money: Doubles
+    available: Bools
+    suppliers: Ints
+    supplier_ids: list[str]
+
+    def __post_init__(self) -> None:
+        rows = self.listing.table.height
+        require(self.money.shape == (3, rows), "money for each catalogue row")
+        require(self.available.shape == self.suppliers.shape == (rows,), "terms for each row")
+        require_indices(self.suppliers, len(self.supplier_ids), "suppliers", start=UNKNOWN)
+        require(len(self.content) == len(self.listing), "content for each product")
+
+    @classmethod
+    def of(cls, listing: Listing, content: Content | None = None) -> "Shelf":
+        """The catalogue's own terms. ``content``, if given, is extended to new products."""
+        table = listing.table
+        suppliers = Vocabulary.of(table["supplier_id"])
+        money = table.select("price", "margin", bid=pl.lit(None, pl.Float64)).to_numpy()
+        return cls(
+            listing=listing,
+            content=Content.of(listing) if content is None else content.extended(listing),
+            money=np.array(money.T, order="C"),
+            available=(table["listed"] & table["available"].fill_null(True)).to_numpy(),
+            suppliers=suppliers.encode(table["supplier_id"]),
+            supplier_ids=suppliers.ids.to_list(),
+        )
+
+    @cached_property
+    def catalogue_terms(self) -> "Shelf":
+        """The shelf as it was before any offer."""
+        return Shelf.of(self.listing, self.content)
+
+    def with_offers(self, offers: Sequence[Offer]) -> "Shelf":
+        """Each offer replaces any earlier one for its item; what it omits is the catalogue's.
+
+        An offer with a ``check_in`` speaks for that departure alone, where the item has dates.
+        """
+        strangers = [offer for offer in offers if offer.item_id not in self.listing.row_of]
+        shelf = self._with_items(strangers) if strangers else self
+        base = shelf.catalogue_terms
+        money, available = shelf.money.copy(), shelf.available.copy()
+        suppliers = shelf.suppliers.copy()
+        numbers = {name: number for number, name in enumerate(shelf.supplier_ids)}
+        for offer in offers:
+            for row in shelf._rows_for(offer):
+                for line, amount in enumerate((offer.price, offer.margin, offer.bid)):
+                    money[line, row] = base.money[line, row] if amount is None else amount
+                available[row] = base.available[row] if offer.available is None else offer.available
+                supplier = offer.supplier_id or base.supplier_at(row)
+                known = numbers.setdefault(supplier, len(numbers)) if supplier else UNKNOWN
+                suppliers[row] = known
+        changed = msgspec.structs.replace(
+            shelf, money=money, available=available, suppliers=suppliers, supplier_ids=list(numbers)
+        )
+        changed.catalogue_terms = base
+        return changed
+
+    def supplier_at(self, row: int) -> str | None:
+        """Who supplies one row."""
+        return None if self.suppliers[row] < 0 else self.supplier_ids[self.suppliers[row]]
+
+    def _rows_for(self, offer: Offer) -> list[int]:
+        cells, first = self.listing.cells, self.listing.row_of[offer.item_id]
+        return [
+            row
+            for row in range(first, self.listing.offsets[self.listing.products[first] + 1])
+            if cells["item_id"][row] == offer.item_id
+            and (offer.check_in is None or cells["start_date"][row] in (None, offer.check_in))
+        ]
+
+    def _with_items(self, offers: Sequence[Offer]) -> "Shelf":
+        """New products are numbered last, so every old row keeps its place and its terms."""
+        latest = {offer.item_id: offer for offer in offers}.values()
+        columns = {name: [getattr(offer, name) for offer in latest] for name in _DESCRIPTION}
+        items = pl.DataFrame(columns, {name: CATALOG[name] for name in _DESCRIPTION})
+        grown = Shelf.of(self.listing.revised(items, retire_others=False), self.content)
+        old = len(self.available)
+        return msgspec.structs.replace(
+            grown,
+            money=np.hstack([self.money, grown.money[:, old:]]),
+            available=np.append(self.available, grown.available[old:]),
+            suppliers=np.append(self.suppliers, grown.suppliers[old:]),
+            supplier_ids=self.supplier_ids,
+        )
