@@ -96,7 +96,7 @@ def _wording(inventory: Inventory) -> pl.DataFrame:
         "pastime",
         "second_pastime",
     )
-    tags = pl.concat_list("theme", "second_theme", "comfort", "kind")
+    tags = pl.concat_list("theme", "second_theme", "comfort", "kind").list.sort()
     return parts.select(
         "destination", "days", "kind", name=name, description=description, tags=tags
     )
