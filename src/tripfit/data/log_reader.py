@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from tripfit.data import log_records
 from tripfit.data.log_records import EventsReceived, Header, ListServed, Place
 from tripfit.data.log_tables import AttributeCells, event_rows, impression_rows, list_rows
 from tripfit.data.messages import EPOCH, Event
-from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, Searches, conform
+from tripfit.data.outcomes import link_to_lists
+from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Searches, conform
 from tripfit.progress import notices, task
 
 #: A list with no click yet, served this shortly before the log ends, may still get one.
 CLICK_WINDOW = timedelta(minutes=1)
 
 _BLOCK_ROWS = 100_000
-_WHEN = ["timestamp", "step"]
+_SHOWN = ["list_id", "item_id"]
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,6 @@ def read_service_log(paths: Path | Iterable[Path]) -> ServiceLog:
 
     events = _with_lists(_once_each(events), lists)
     events = _with_cancellations(events)
-    impressions = _with_outcomes(impressions, lists, events)
     return ServiceLog(
         _searches(lists, impressions, events, gathered),
         _bookings(events, lists),
@@ -122,7 +123,7 @@ class _Gathered:
 
 def _once_each(events: pl.DataFrame) -> pl.DataFrame:
     """Events in time order, with only the earliest of each that was sent more than once."""
-    events = events.sort(*_WHEN, pl.exclude(_WHEN))
+    events = events.sort(*WHEN, pl.exclude(WHEN))
     once = events.filter(pl.col("identity").is_null() | pl.col("identity").is_first_distinct())
     if repeats := events.height - once.height:
         notices.info(f"Left out {repeats:,} repeats of events that the log already had.")
@@ -165,65 +166,55 @@ def _with_cancellations(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_outcomes(
-    impressions: pl.DataFrame, lists: pl.DataFrame, events: pl.DataFrame
-) -> pl.DataFrame:
-    """Join clicks and bookings to their list: the one named, or else the last to show the item."""
-    outcomes = events.filter(pl.col("action").is_in(["click", "book"])).select(
-        *_WHEN,
-        "list_id",
-        "session_id",
-        "item_id",
-        booked=(pl.col("action") == "book") & ~pl.col("cancelled"),
+def _unlabelled(
+    lists: pl.DataFrame, impressions: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Both tables in their canonical order."""
+    lengths = impressions.group_by("list_id").len("length")
+    lists = lists.join(lengths, on="list_id").sort(*WHEN, "list_id")
+    impressions = lists.select("list_id").join(
+        impressions, on="list_id", maintain_order="left_right"
     )
-    unnamed = outcomes.filter(pl.col("list_id").is_null()).drop("list_id")
-    shown = (
-        lists.select("list_id", "session_id", *_WHEN)
-        .join(unnamed, on="session_id", how="semi")
-        .join(impressions.select("list_id", "item_id"), on="list_id")
-    )
-    matched = (
-        pl.concat([shown, unnamed], how="diagonal")
-        .sort(*_WHEN, "list_id", nulls_last=[False, False, True])
-        .with_columns(pl.col("list_id").forward_fill().over("session_id", "item_id"))
-        .drop_nulls("booked")
+    return conform(lists, LISTS), conform(impressions, IMPRESSIONS)
+
+
+def _outcomes(lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """For each impression, true if it was clicked or booked, and otherwise null.
+
+    A booking counts as a click, and still does once it is cancelled.
+    """
+    actions = events.with_columns(
+        action=pl.when("cancelled").then(pl.lit("click")).otherwise("action")
     )
     labels = (
-        pl.concat([outcomes, matched], how="diagonal")
-        .group_by("list_id", "item_id")
-        .agg(pl.col("booked").any(), clicked=pl.lit(True))
+        link_to_lists(Searches(lists, impressions, actions.select(*ACTIONS)))
+        .filter(pl.col("action").is_in(["click", "book"]))
+        .group_by(_SHOWN)
+        .agg(clicked=True, booked=pl.when((pl.col("action") == "book").any()).then(True))
     )
-    return impressions.join(labels, on=["list_id", "item_id"], how="left", maintain_order="left")
+    return impressions.select(_SHOWN).join(labels, on=_SHOWN, how="left", maintain_order="left")
 
 
 def _searches(
     lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFrame, gathered: _Gathered
 ) -> Searches:
-    """Settle what is known of each list, and put the tables in their canonical order."""
-    totals = impressions.group_by("list_id").agg(length=pl.len(), labelled=pl.col("clicked").any())
+    """Label the lists. "No" is said only of one that is old enough for a yes to have arrived."""
+    lists, impressions = _unlabelled(lists, impressions)
+    outcomes = _outcomes(lists, impressions, events)
     age = pl.lit(gathered.end) - pl.min_horizontal("timestamp", "at")
-    lists = (
-        lists.join(totals, on="list_id")
-        .with_columns(
-            labelled=pl.col("labelled") | (age >= CLICK_WINDOW),
-            settled=age >= gathered.booking_window,
-            randomised=False,
-        )
-        .drop("at")
-        .sort(*_WHEN, "list_id")
+    has_click = pl.col("list_id").is_in(outcomes.filter("clicked")["list_id"].implode())
+    lists = lists.with_columns(
+        labelled=has_click | (age >= CLICK_WINDOW),
+        settled=age >= gathered.booking_window,
+        randomised=False,
+    ).drop("at")
+    known = lists.select(clicked="labelled", booked="settled")[
+        np.repeat(np.arange(lists.height), lists["length"])
+    ]
+    impressions = impressions.with_columns(
+        pl.coalesce(outcomes[label], pl.when(known[label]).then(False)) for label in known.columns
     )
-    known = lists.select("list_id", clicked="labelled", booked="settled")
-    impressions = known.join(
-        impressions, on="list_id", suffix="\0", maintain_order="left_right"
-    ).with_columns(
-        pl.coalesce(f"{outcome}\0", pl.when(outcome).then(False)).alias(outcome)
-        for outcome in ("clicked", "booked")
-    )
-    return Searches(
-        conform(lists, LISTS),
-        conform(impressions.drop("clicked\0", "booked\0"), IMPRESSIONS),
-        events.select(*ACTIONS),
-    )
+    return Searches(lists, impressions, events.select(*ACTIONS))
 
 
 def _bookings(events: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 from msgspec import Struct
 
-from tripfit.data.messages import Attributes, Event, Item, Offer
+from tripfit.data.messages import MICROSECOND, Attributes, Event, Item, Offer
 from tripfit.errors import DataError
 from tripfit.progress import notices
 
@@ -80,6 +80,10 @@ class OffersReceived(Record, tag="offers", kw_only=True):
     """A batch of offers."""
 
     offers: list[Offer]
+
+    def stamped(self) -> list[tuple[datetime, Offer]]:
+        """Each offer with a microsecond of its own, so that their order survives any regrouping."""
+        return [(self.at + index * MICROSECOND, offer) for index, offer in enumerate(self.offers)]
 
 
 AnyRecord = Header | ListServed | EventsReceived | OffersReceived

@@ -19,7 +19,7 @@ MAX_NUMBER = 1e15
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_INSTANT = datetime(2200, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+MICROSECOND = timedelta(microseconds=1)
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Label = Annotated[str, Meta(max_length=1_000)]
@@ -147,7 +147,7 @@ def parse(kind: type[Parsed], value: object) -> Parsed:
 
 def microseconds(instant: datetime) -> int:
     """The exact time since 1970."""
-    return (instant - EPOCH) // _MICROSECOND
+    return (instant - EPOCH) // MICROSECOND
 
 
 def as_text(value: float | bool | str) -> str:

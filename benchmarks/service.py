@@ -1,0 +1,195 @@
+"""``tripfit serve`` on loopback, with features and logging, beside FastAPI and LightGBM.
+
+Needs ``wrk`` and ``redis-server``. One worker answers; each session has 20 events and, after the
+warm-up, as many earlier lists as the ranker reads. Times are seconds a request unless they say p99.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from unittest import mock
+
+import httpx
+import numpy as np
+import psutil
+from tripfit.model.training import fit
+
+from benchmarks import harness
+from benchmarks.harness import Timing, duration
+from benchmarks.servers import HOST, free_port, listening, redis_server, tripfit_server
+from tripfit.data.messages import Item, RankRequest
+from tripfit.ranker.forest import Forest
+from tripfit.settings import ReadSettings, TrainSettings
+from tripfit.simulation import Market
+
+PEER = "FastAPI + LightGBM"
+#: The size of forest that a large log gives. The small simulated one would choose fewer.
+TREES = 300
+SESSIONS, EVENTS, CONNECTIONS, ROUNDS = 200, 20, 16, 3
+FLOOD = 1_000_000
+
+#: Posts the body in the file given, with ``@`` in it replaced by a number that goes round.
+WRK_SCRIPT = """
+wrk.method, wrk.headers["Content-Type"] = "POST", "application/json"
+local before, after, period, n
+function init(args)
+  before, after = io.open(args[1]):read("*a"):match("^(.-)@(.*)$")
+  period, n = tonumber(args[2]), 0
+end
+function request()
+  n = n + 1
+  return wrk.format(nil, nil, nil, before .. n % period .. after)
+end
+function done(summary, latency)
+  local errors = summary.errors
+  print(summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),
+        errors.status + errors.connect + errors.read + errors.write + errors.timeout)
+end
+"""
+
+
+class Load(NamedTuple):
+    """What one run of wrk saw, in seconds."""
+
+    requests: int
+    each: float
+    median: float
+    p99: float
+    cpu_each: float
+
+    def __str__(self) -> str:
+        return f"{1 / self.each:,.0f} requests/s, {duration(self.cpu_each)} of CPU each"
+
+
+class Target:
+    """A running server, and the means to load it."""
+
+    def __init__(self, process: subprocess.Popen, port: int, folder: Path, seconds: int) -> None:
+        self.process = psutil.Process(process.pid)
+        self._url, self._folder, self._seconds = f"http://{HOST}:{port}/v1/", folder, seconds
+
+    def post(self, route: str, body: dict) -> None:
+        httpx.post(self._url + route, json=body, trust_env=False, timeout=60).raise_for_status()
+
+    def load(self, route: str, body: dict, connections=CONNECTIONS, period=SESSIONS) -> Load:
+        script, file = self._folder / "post.lua", self._folder / "body.json"
+        script.write_text(WRK_SCRIPT)
+        file.write_text(json.dumps(body))
+        flags = ["-t1", f"-c{connections}", f"-d{self._seconds}s", "--timeout=30s", f"-s{script}"]
+        started = sum(self.process.cpu_times()[:2])
+        said = subprocess.check_output(["wrk", *flags, self._url + route, "--", file, str(period)])
+        cpu = sum(self.process.cpu_times()[:2]) - started
+        requests, micros, median, p99, errors = map(int, said.splitlines()[-1].split())
+        if errors:
+            raise RuntimeError(f"{errors} requests to {route} failed")
+        return Load(requests, micros / 1e6 / requests, median / 1e6, p99 / 1e6, cpu / requests)
+
+    def begin_sessions(self, items: list[dict]) -> None:
+        events = [
+            {"action": ("view", "click")[n % 2], "session_id": f"s{session}", **items[n % 25]}
+            for session in range(SESSIONS)
+            for n in range(session, session + EVENTS)
+        ]
+        self.post("events", {"events": events})
+        self.load("rank", listing(items, 25))
+
+
+def listing(items: list[dict], length: int, session_id: str = "s@") -> dict:
+    return {"session_id": session_id, "items": items[:length]}
+
+
+def prepare(folder: Path, scale: float) -> list[dict]:
+    """Train on the simulated market, and give the peer the very same trees. Returns 1,000 items."""
+    dataset = Market(travellers=3000, items=1020).dataset(sessions=max(1000, int(8000 * scale)))
+    with mock.patch.object(Forest, "from_booster", wraps=Forest.from_booster) as converting:
+        model = fit(dataset, ReadSettings(), TrainSettings(trees=TREES))
+    model.save(folder / "model.tripfit")
+    converting.call_args.args[0].save_model(folder / "booster.txt")
+    items = dataset.catalog.sort("destination").select("item_id", "price").head(1000).to_dicts()
+    request = RankRequest(session_id="s", items=[Item(**item) for item in items])
+    np.save(folder / "features.npy", model.ranker.scorer.describer.of_request(request, b"").columns)
+    return items
+
+
+def side_by_side(ours: Target, peer: Target, items: list[dict]) -> Iterator[Timing]:
+    """The two take turns, and each keeps its best round."""
+
+    def rounds(body: dict, connections: int, by: str) -> list[Load]:
+        loads = [[it.load("rank", body, connections) for it in (ours, peer)] for _ in range(ROUNDS)]
+        return [min(side, key=lambda load: getattr(load, by)) for side in zip(*loads, strict=True)]
+
+    for length in (25, 100, 1000):
+        own, other = rounds(listing(items, length), CONNECTIONS, "each")
+        work = f"/v1/rank, {length:,} items, {TREES} trees"
+        yield Timing(work, own.each, PEER, other.each, f"{own}; peer {other}")
+    own, other = rounds(listing(items, 25), 1, "p99")
+    medians = f"median {duration(own.median)}; peer {duration(other.median)}"
+    yield Timing("/v1/rank, 25 items, p99 on one connection", own.p99, PEER, other.p99, medians)
+
+
+def other_routes(target: Target, items: list[dict]) -> Iterator[Timing]:
+    bodies = {
+        "/v1/recommend, top 10 from a session": {"session_id": "s@"},
+        "/v1/events, one": {"events": [{"action": "view", "session_id": "other @", **items[0]}]},
+        "/v1/offers, one": {"offers": [{"item_id": "item @", "price": 100.0}]},
+    }
+    for work, body in bodies.items():
+        load = target.load(work.split(",")[0].removeprefix("/v1/"), body, period=5000)
+        yield Timing(work, load.each, remark=str(load))
+
+
+def with_redis(target: Target, items: list[dict]) -> Iterator[Timing]:
+    load, alone = (target.load("rank", listing(items, 25), n) for n in (CONNECTIONS, 1))
+    remark = f"{load}; p99 on one connection {duration(alone.p99)}"
+    yield Timing("/v1/rank, 25 items, with Redis", load.each, remark=remark)
+
+
+def flood(target: Target, items: list[dict], log: Path, total: int) -> Iterator[Timing]:
+    """Every request begins a session, which is the hardest case for memory."""
+    sent, seconds, readings = 0, 0.0, {}
+    while sent < total:
+        load = target.load("rank", listing(items, 25, f"{sent} @"), period=10**9)
+        sent, seconds = sent + load.requests, seconds + load.requests * load.each
+        quarter = min(4, 4 * sent // total)
+        readings.setdefault(quarter, f"{target.process.memory_info().rss >> 20} MB after {sent:,}")
+        for file in sorted(log.glob("*.jsonl"))[:-1]:
+            file.unlink()
+    work = f"/v1/rank, {total:,} requests from new sessions"
+    yield Timing(work, seconds / sent, remark="; ".join(readings.values()))
+
+
+def run(scale: float) -> list[Timing]:
+    with TemporaryDirectory() as name, ExitStack() as servers:
+        folder, seconds = Path(name), max(1, round(3 * scale))
+        items = prepare(folder, scale)
+
+        def start(log: str, *flags: object) -> Target:
+            model, port = folder / "model.tripfit", free_port()
+            process = servers.enter_context(tripfit_server(model, folder / log, port, *flags))
+            target = Target(process, port, folder, seconds)
+            target.begin_sessions(items)
+            return target
+
+        port = free_port()
+        command = [sys.executable, "-m", "benchmarks.service_peer", folder, port]
+        peer = Target(servers.enter_context(listening(command, port)), port, folder, seconds)
+        ours = start("log")
+        timings = [*side_by_side(ours, peer, items), *other_routes(ours, items)]
+        servers.close()
+
+        servers.enter_context(redis_server(folder, port := free_port()))
+        timings += with_redis(start("shared", "--redis", f"redis://{HOST}:{port}"), items)
+        servers.close()
+
+        # At full scale this is the default limit.
+        flooded = start("flood", "--max-session-megabytes", 256 * scale)
+        return [*timings, *flood(flooded, items, folder / "flood", int(FLOOD * scale))]
+
+
+if __name__ == "__main__":
+    harness.main(run)

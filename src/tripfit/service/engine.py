@@ -1,0 +1,280 @@
+"""The service without HTTP. Every request is in the log before it changes anything or is answered.
+
+One thread must make all the calls.
+"""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from msgspec.structs import replace
+
+from tripfit.data.log_records import EventsReceived, ListServed, OffersReceived
+from tripfit.data.messages import (
+    EPOCH,
+    MICROSECOND,
+    Attributes,
+    Event,
+    Item,
+    Offer,
+    RankRequest,
+    RecommendRequest,
+    microseconds,
+)
+from tripfit.data.vocabulary import stable_key
+from tripfit.errors import TripfitError
+from tripfit.market.arms import assign
+from tripfit.market.policy import Policy
+from tripfit.market.storefront import Storefront
+from tripfit.model.live import NO_RANKER, RankedList, rank_list, recommend_list
+from tripfit.model.model import Model, load
+from tripfit.recommender.recommender import Recommender
+from tripfit.service import store
+from tripfit.service.answers import Budget, ListAnswer, Receipt
+from tripfit.service.completion import complete
+from tripfit.service.log_writer import LogWriter, claim_folder
+from tripfit.service.metrics import Tally
+from tripfit.service.settings import ServeSettings
+from tripfit.service.snapshots import Snapshots
+from tripfit.service.state import State, history, latest_time
+
+#: A list with no timestamp follows all its visitor's events, even from a clock this far ahead.
+CLOCK_SKEW = 86_400 * 10**6  # µs
+#: How many lists, and how much of each, the console may borrow.
+SAMPLES, SAMPLE_ITEMS = 50, 25
+
+
+class NoRecommender(TripfitError):
+    """A request that only a model trained on bookings could answer."""
+
+
+class Contender(NamedTuple):
+    """What one arm serves."""
+
+    model: Model
+    policy: Policy
+    storefront: Storefront | None
+
+    def recommender(self, check_in: date | None, now: datetime) -> Recommender:
+        if self.storefront is None:
+            raise NoRecommender("This model was trained without bookings. Train with --bookings.")
+        return self.storefront.at(check_in, now)
+
+
+class Engine:
+    """Lists, events and offers, over one log. ``seed`` and ``clock`` make a run repeatable."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: ServeSettings,
+        *,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        seed: int | None = None,
+        arm_models: Mapping[str, Model] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.state = State(settings)
+        self.tally = Tally()
+        #: The last list asked for in each of a few destinations, where the model has no catalogue.
+        self.samples: dict[object, list[Item]] = {}
+        self._weights = settings.arm_weights
+        self._last = EPOCH
+        #: By arm. That of ``None`` is the main model and policy, which serve where there are none.
+        self.contenders: dict[str | None, Contender] = {}
+        self.use(model)
+        for path in {arm.model for arm in settings.arms.values() if arm.model}:
+            self.use(arm_models[path] if arm_models else load(path), path)
+
+        self._claim = claim_folder(Path(settings.log), shared=settings.redis is not None)
+        try:
+            self.snapshots = Snapshots(Path(settings.log))
+            self.snapshots.restore(self.state)
+            now = self._tick()
+            name = f"{now:%Y%m%dT%H%M%S}{random.Random(seed).getrandbits(32):08x}"
+            self.log = LogWriter(settings, name, now)
+        except BaseException:
+            self._claim.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def use(self, model: Model, path: str | None = None) -> None:
+        """Serve ``model`` from now on: as the main one, or in the arms that name ``path``."""
+        policies: dict[str | None, Policy | None] = {} if path else {None: None}
+        policies |= {n: arm.policy for n, arm in self.settings.arms.items() if arm.model == path}
+        for name, own in policies.items():
+            policy = own or self.settings.policy
+            front = model.recommender and Storefront(model.recommender, self.state.offers, policy)
+            self.contenders[name] = Contender(model, policy, front)
+
+    def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
+        """Re-order a caller's list by what its visitor has done, on today's offers."""
+        now = self._tick()
+        list_id = self.log.next_place(now).list_id
+        session_id, seconds = request.session_id, now.timestamp()
+        user_id = request.user_id or self.state.user_of(session_id, seconds)
+        if (timestamp := request.timestamp) is None:
+            folders = self.state.folders(session_id, user_id, seconds)
+            timestamp = _after(folders, now)
+        else:
+            until = store.moment(microseconds(timestamp), request.step)
+            folders = self.state.folders(session_id, user_id, seconds, until)
+
+        arm = self._arm(user_id or session_id)
+        model, policy, _ = self.contenders[arm]
+        request = replace(request, user_id=user_id, timestamp=timestamp)
+        ranked = rank_list(
+            model.ranker,
+            model.recommender,
+            request,
+            history(folders),
+            self.state.offers,
+            policy,
+            stable_key(list_id),
+            now,
+        )
+        if model.recommender is None:
+            self._keep_sample(request)
+        served = ListServed(
+            at=now,
+            list_id=list_id,
+            session_id=session_id,
+            user_id=user_id,
+            timestamp=timestamp,
+            step=request.step,
+            check_in=request.check_in,
+            sort=request.sort or None,
+            context=request.context,
+            arm=arm,
+            degraded=degraded,
+            items=ranked.candidates,
+            shown=ranked.shown,
+            propensities=ranked.propensities,
+        )
+        return self._serve(served, ranked)
+
+    def recommend(self, request: RecommendRequest, degraded: bool = False) -> ListAnswer:
+        """The best of the whole catalogue, by the visitor's bookings and session."""
+        now = self._tick()
+        list_id = self.log.next_place(now).list_id
+        session_id, seconds = request.session_id, now.timestamp()
+        user_id = request.user_id or self.state.user_of(session_id, seconds)
+        folders = self.state.folders(session_id, user_id, seconds)
+
+        arm = self._arm(user_id or session_id or list_id)
+        contender = self.contenders[arm]
+        ranked = recommend_list(
+            contender.recommender(request.check_in, now),
+            replace(request, user_id=user_id),
+            self.state.events(folders, user_id, seconds),
+            contender.policy,
+            contender.model.ranker.examination,
+            stable_key(list_id),
+            now.date(),
+        )
+        context: Attributes = {"destination": request.destination}
+        served = ListServed(
+            at=now,
+            list_id=list_id,
+            route="recommend",
+            session_id=session_id,
+            user_id=user_id,
+            timestamp=_after(folders, now),
+            check_in=request.check_in,
+            context=context if request.destination else None,
+            arm=arm,
+            degraded=degraded,
+            items=ranked.candidates,
+            shown=ranked.shown,
+            propensities=ranked.propensities,
+        )
+        return self._serve(served, ranked)
+
+    def record(self, events: Sequence[Event]) -> Receipt:
+        """Keep events. Those with no timestamp happened now, in the order given."""
+        now = self._tick(len(events))
+        recommender = self.contenders[None].model.recommender
+        received = EventsReceived(
+            at=now, events=complete(events, now, self.log.folder, recommender)
+        )
+        place = self.log.next_place(now)
+        self.log.append(received)
+        duplicates, orphans = self.state.add_events(received, place)
+        receipt = Receipt(accepted=len(events) - duplicates, duplicates=duplicates, orphans=orphans)
+        self.tally.counts["events", "accepted"] += receipt.accepted - orphans
+        self.tally.counts["events", "duplicate"] += duplicates
+        self.tally.counts["events", "orphan"] += orphans
+        return receipt
+
+    def offer(self, offers: Sequence[Offer]) -> Receipt:
+        """Keep offers. The very next list follows them."""
+        self.state.offers.check_room(offers)
+        # Later than every offer known here, even one from a host whose clock runs ahead.
+        self._last = max(self._last, self.state.last_offer_at)
+        received = OffersReceived(at=self._tick(len(offers)), offers=list(offers))
+        place = self.log.next_place(received.at)
+        self.log.append(received)
+        self.state.apply(received, place)
+        return Receipt(accepted=len(offers))
+
+    def budget(self, user_id: str) -> Budget:
+        """A traveller's budget, from the bookings that were trained on and those made since."""
+        now = self.clock()
+        folders = self.state.folders(None, user_id, now.timestamp())
+        events = self.state.events(folders, user_id, now.timestamp())
+        bookings = [event for event in events if event.action in ("book", "cancel")]
+        recommender = self.contenders[self._arm(user_id)].recommender(None, now)
+        row = recommender.budgets([user_id], bookings).row(0, named=True)
+        return Budget(**{field: row[field] for field in Budget.__struct_fields__})
+
+    def close(self) -> None:
+        """Let go of the log. Nothing is waiting to be written."""
+        self.log.close()
+        self._claim.close()
+
+    def _serve(self, served: ListServed, ranked: RankedList) -> ListAnswer:
+        self.log.append(served)
+        self.state.add_list(served)
+        counts = self.tally.counts
+        counts["lists", served.arm or ""] += 1
+        if served.degraded:
+            counts["fallbacks", "degraded"] += 1
+        if ranked.fallback:
+            cause = "no_ranker" if ranked.fallback == NO_RANKER else "cold_start"
+            counts["fallbacks", cause if ranked.items else "empty"] += 1
+        return ListAnswer(
+            list_id=served.list_id,
+            items=ranked.items,
+            degraded=served.degraded,
+            fallback=ranked.fallback,
+            arm=served.arm,
+        )
+
+    def _keep_sample(self, request: RankRequest) -> None:
+        destination = request.context.get("destination") if request.context else None
+        if destination in self.samples or len(self.samples) < SAMPLES:
+            self.samples[destination] = request.items[:SAMPLE_ITEMS]
+
+    def _arm(self, visitor: str) -> str | None:
+        return assign(visitor, self._weights, self.settings.experiment) if self._weights else None
+
+    def _tick(self, microseconds: int = 1) -> datetime:
+        """The time, but later than any given before, with that many microseconds set aside."""
+        now = max(self.clock(), self._last + MICROSECOND)
+        self._last = now if microseconds <= 1 else now + (microseconds - 1) * MICROSECOND
+        return now
+
+
+def _after(folders: list[store.Folder], now: datetime) -> datetime:
+    """Now or, if a caller's clock runs ahead, just after the last thing that it reported."""
+    time = microseconds(now)
+    latest = latest_time(folders, time + CLOCK_SKEW)
+    return now if latest < time else EPOCH + (latest + 1) * MICROSECOND

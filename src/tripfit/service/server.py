@@ -1,0 +1,141 @@
+"""Running the service: the socket, the processes, and their orderly end."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from tripfit.errors import SettingsError
+from tripfit.kernels.threads import limit_threads
+from tripfit.progress import notices, task
+from tripfit.service.app import create_app
+from tripfit.service.front import Front
+from tripfit.service.log_writer import claim_folder
+from tripfit.service.reloading import ModelFiles
+from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings, is_loopback
+
+#: How long requests under way may take once the service is told to stop.
+GRACE_SECONDS = 10
+#: Longer than the 60 s for which common load balancers keep an idle connection.
+KEEP_ALIVE_SECONDS = 75
+#: A worker that is loading a large model is slow to answer its supervisor, and not dead.
+WORKER_PATIENCE_SECONDS = 120
+#: How long a reload's thread may keep a request waiting for the interpreter.
+SWITCH_SECONDS = 0.0005
+
+_for_life = ExitStack()
+
+
+def serve(
+    model_path: str | os.PathLike[str], settings: ServeSettings, *, open_console: bool = False
+) -> None:
+    """Answer requests until the process is interrupted or terminated."""
+    if not is_loopback(settings.host) and not os.environ.get(TOKEN_VARIABLE):
+        raise SettingsError(
+            f"Anyone who can reach {settings.host!r} could read budgets and change prices. Set "
+            f"{TOKEN_VARIABLE} to a long random secret first, or keep --host 127.0.0.1."
+        )
+    model = Path(model_path)
+    with limit_threads(settings.threads), _bound(settings) as listener, ExitStack() as stack:
+        with task("Loading the model and the log's tail"):
+            if settings.workers == 1:
+                app = create_app(model, settings)
+                config = _config(lambda: app, settings)
+            else:
+                _check_for_workers(model, settings)
+                board = Path(stack.enter_context(TemporaryDirectory(prefix="tripfit-")))
+                config = _config(partial(_spawned_app, model, settings, board), settings)
+        listener.listen(config.backlog)
+        _announce(model, listener, open_console)
+        if settings.workers == 1:
+            with _ending_quietly():
+                uvicorn.Server(config).run([listener])
+        else:
+            Multiprocess(config, [listener]).run()
+
+
+def _config(factory: Callable[[], Front], settings: ServeSettings) -> uvicorn.Config:
+    return uvicorn.Config(
+        factory,
+        factory=True,
+        interface="asgi3",
+        workers=settings.workers,
+        lifespan="on",
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_worker_healthcheck=WORKER_PATIENCE_SECONDS,
+    )
+
+
+def _bound(settings: ServeSettings) -> socket.socket:
+    """Take the port at once, so that a clash shows early, but listen only when ready."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        raise SettingsError(
+            f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
+            "Choose another --host or --port."
+        ) from None
+    return listener
+
+
+def _check_for_workers(model: Path, settings: ServeSettings) -> None:
+    """Meet here, as a plain message, what would stop every worker. It also compiles for them."""
+    from tripfit.service.shared import connect
+
+    connect(settings.redis or "")
+    ModelFiles(model, settings).load_all()
+    claim_folder(Path(settings.log), shared=True).close()
+
+
+def _spawned_app(model: Path, settings: ServeSettings, board: Path) -> Front:
+    """A worker is spawned, not forked, so that it inherits no thread pool; nor any set-up."""
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO)
+    _for_life.enter_context(limit_threads(settings.threads))
+    sys.setswitchinterval(SWITCH_SECONDS)
+    return create_app(model, settings, board)
+
+
+def _announce(model: Path, listener: socket.socket, open_console: bool) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    notices.info(f"Serving {model} at {url} (Ctrl-C stops it)")
+    if open_console:  # on a thread, since a terminal's browser returns only when it is closed
+        Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+@contextmanager
+def _ending_quietly() -> Iterator[None]:
+    """Uvicorn raises the signal again after its shutdown. Being asked to stop is no failure."""
+    handler, interval = (
+        signal.signal(signal.SIGTERM, signal.default_int_handler),
+        sys.getswitchinterval(),
+    )
+    sys.setswitchinterval(SWITCH_SECONDS)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        sys.setswitchinterval(interval)

@@ -1,0 +1,240 @@
+"""What the service remembers of the log: sessions, live bookings and offers."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_digest
+
+from tripfit.data.log_records import AnyRecord, EventsReceived, ListServed, OffersReceived, Place
+from tripfit.data.log_records import identity as identity_of
+from tripfit.data.messages import EPOCH, Event, Offer, RankRequest, microseconds
+from tripfit.market.offers import OfferBook
+from tripfit.ranker.timeline import MAX_EVENTS, MAX_LISTS, RECORD, pack_event, pack_list
+from tripfit.service import store
+from tripfit.service.settings import ServeSettings
+from tripfit.service.store import EVENTS, HEAD_BYTES, LINKS, LISTS, MOMENT_BYTES, Folder, Store
+
+# A key is one of these letters and an id. A session's links name its users, and a user's their
+# sessions. A user's own lists and events are those that had no session.
+SESSION, USER = "s", "u"
+# Bookings and cancellations are kept for longer, by traveller and by booking id.
+TRAVELLER, BOOKING = "t", "b"
+
+MAX_SESSIONS_PER_USER = 64
+#: Twice the lists that are read, and some events more, for lists that tie or arrive late.
+CAPS = (2 * MAX_LISTS, MAX_EVENTS + 32, MAX_SESSIONS_PER_USER)
+BOOKING_SECONDS = 400 * 86_400
+BOOKING_BYTES = 256 << 20
+
+_PACKED_END = HEAD_BYTES + RECORD.itemsize
+_encode_event = msgspec.msgpack.Encoder().encode
+_decode_event = msgspec.msgpack.Decoder(Event).decode
+
+
+class Change(NamedTuple):
+    """Entries that were put in a drawer."""
+
+    key: str
+    drawer: int
+    entries: store.Entries
+
+
+class Changes(NamedTuple):
+    """What the other workers have yet to be told."""
+
+    offers: list[tuple[datetime, Offer]]
+    drawers: list[Change]
+
+
+class State:
+    """A view of the log. Applying records in any order, any number of times, gives the same."""
+
+    def __init__(self, settings: ServeSettings) -> None:
+        self.sessions = Store(
+            settings.session_ttl,
+            settings.max_sessions,
+            settings.max_session_megabytes * 2**20,
+            CAPS,
+        )
+        self.bookings = Store(BOOKING_SECONDS, BOOKING_BYTES, BOOKING_BYTES, CAPS)
+        self.offers = OfferBook(settings.max_offers)
+        self.last_offer_at = EPOCH
+        #: Kept only where there are other workers.
+        self.news: Changes | None = None
+
+    def store_of(self, key: str) -> Store:
+        return self.sessions if key[0] in (SESSION, USER) else self.bookings
+
+    def apply(self, record: AnyRecord, place: Place) -> None:
+        if isinstance(record, ListServed):
+            self.add_list(record)
+        elif isinstance(record, EventsReceived):
+            self.add_events(record, place)
+        elif isinstance(record, OffersReceived):
+            self.add_offers(stamped := record.stamped())
+            if self.news is not None:
+                self.news.offers.extend(stamped)
+
+    def add_list(self, served: ListServed) -> None:
+        if (key := _visitor_key(served.session_id, served.user_id)) is None:
+            return
+        request = RankRequest(
+            session_id=served.session_id,  # type: ignore[arg-type]  # a recommendation may have none
+            items=served.items,
+            timestamp=served.timestamp,
+            step=served.step,
+            sort=served.sort,
+            context=served.context,
+        )
+        now = served.at.timestamp()
+        moment = store.moment(microseconds(served.timestamp), served.step)
+        self._put(key, LISTS, moment + _tag(served.list_id) + pack_list(request, served.shown), now)
+        self._link(served.session_id, served.user_id, moment, now)
+
+    def add_events(self, received: EventsReceived, place: Place) -> tuple[int, int]:
+        """Take in a batch. Returns how many were repeats, and how many belong to nobody known."""
+        now = received.at.timestamp()
+        repeats = orphans = 0
+        for index, event in enumerate(received.events):
+            tag = _tag(identity_of(event) or f"{place.list_id} {index}")
+            if event.booking_id and event.action in ("book", "cancel"):
+                repeat, owned = self._add_to_booking(event, tag, now)
+            else:
+                repeat, owned = self._file(event, tag, now), _has_visitor(event)
+            repeats += repeat
+            orphans += not (repeat or owned)
+        return repeats, orphans
+
+    def add_offers(self, stamped: list[tuple[datetime, Offer]]) -> None:
+        for at, offer in stamped:
+            self.offers.update((offer,), at)
+            self.last_offer_at = max(self.last_offer_at, at)
+
+    def user_of(self, session_id: str | None, now: float) -> str | None:
+        """Who signed in during a session. One that two users shared names neither."""
+        links = self.sessions.entries(SESSION + session_id, LINKS, now) if session_id else ()
+        return links[0][HEAD_BYTES:].decode() if len(links) == 1 else None
+
+    def folders(
+        self, session_id: str | None, user_id: str | None, now: float, until: bytes | None = None
+    ) -> list[Folder]:
+        """The session, the user's own folder, and sessions in which they were seen by ``until``."""
+        get = self.sessions.get
+        found = [get(SESSION + session_id, now)] if session_id else []
+        if user_id and (user := get(USER + user_id, now)):
+            found.append(user)
+            for link in user.drawers[LINKS]:
+                other = link[HEAD_BYTES:].decode()
+                if other != session_id and (until is None or link[:MOMENT_BYTES] <= until):
+                    found.append(get(SESSION + other, now))
+        return [folder for folder in found if folder is not None]
+
+    def events(self, folders: list[Folder], user_id: str | None, now: float) -> list[Event]:
+        """The folders' events and the user's live bookings, in time order."""
+        entries = [entry for folder in folders for entry in folder.drawers[EVENTS]]
+        if user_id:
+            entries += self.bookings.entries(TRAVELLER + user_id, EVENTS, now)
+        return [_decode_event(entry[_PACKED_END:]) for entry in store.earliest_of_each(entries)]
+
+    def _add_to_booking(self, event: Event, tag: bytes, now: float) -> tuple[bool, bool]:
+        """Pair a booking with its cancellation, whichever came first.
+
+        Returns whether the event is a repeat, and whether the booking's visitor is known.
+        """
+        key = f"{BOOKING}{event.booking_id}"
+        repeat = self._put(key, EVENTS, _event_entry(event, tag), now)
+        entries = self.bookings.entries(key, EVENTS, now)
+        known = [(_decode_event(entry[_PACKED_END:]), store.tag_of(entry)) for entry in entries]
+        book = next((event for event, _ in known if event.action == "book"), None)
+        for event, tag in known:
+            if event.action == "book" or (event.item_id and _has_visitor(event)):
+                self._file(event, tag, now)
+            elif book is not None:
+                self._file(_of_booking(event, book), tag, now)
+            elif event.user_id:
+                self._put(TRAVELLER + event.user_id, EVENTS, _event_entry(event, tag), now)
+        return repeat, any(_has_visitor(event) for event, _ in known)
+
+    def _file(self, event: Event, tag: bytes, now: float) -> bool:
+        if (key := _visitor_key(event.session_id, event.user_id)) is None:
+            return False
+        entry = _event_entry(event, tag)
+        self._link(event.session_id, event.user_id, entry[:MOMENT_BYTES], now)
+        is_booking = event.action in ("book", "cancel")
+        if is_booking and (user_id := event.user_id or self.user_of(event.session_id, now)):
+            self._put(TRAVELLER + user_id, EVENTS, entry, now)
+        return self._put(key, EVENTS, entry, now)
+
+    def _link(self, session_id: str | None, user_id: str | None, moment: bytes, now: float) -> None:
+        if session_id and user_id:
+            self._put(USER + user_id, LINKS, moment + _tag(session_id) + session_id.encode(), now)
+            self._put(SESSION + session_id, LINKS, moment + _tag(user_id) + user_id.encode(), now)
+
+    def _put(self, key: str, drawer: int, entry: bytes, now: float) -> bool:
+        """Add an entry, and say whether one with its tag was there already."""
+        target = self.store_of(key)
+        twin = target.add(key, drawer, entry, now)
+        if self.news is not None:
+            self.news.drawers.append(Change(key, drawer, (min(entry, twin or entry),)))
+        return twin is not None
+
+
+def keys_of(
+    session_id: str | None, user_id: str | None, booking_id: str | None = None
+) -> list[str]:
+    """The keys under which something about them may be kept."""
+    named = ((USER, user_id), (TRAVELLER, user_id), (SESSION, session_id), (BOOKING, booking_id))
+    return [kind + name for kind, name in named if name]
+
+
+def history(folders: Iterable[Folder]) -> bytes:
+    """What the ranker reads."""
+    packed = []
+    for folder in folders:
+        lists, events, _ = folder.drawers
+        packed += [entry[HEAD_BYTES:] for entry in lists]
+        packed += [entry[HEAD_BYTES:_PACKED_END] for entry in events]
+    return b"".join(packed)
+
+
+def latest_time(folders: Iterable[Folder], limit: int) -> int:
+    """The time of the folders' last list or event before ``limit``, or 0."""
+    latest = 0
+    for folder in folders:
+        for entries in folder.drawers[:LINKS]:
+            for entry in reversed(entries):
+                if (time := store.time_of(entry)) < limit:
+                    latest = max(latest, time)
+                    break
+    return latest
+
+
+def _visitor_key(session_id: str | None, user_id: str | None) -> str | None:
+    return SESSION + session_id if session_id else USER + user_id if user_id else None
+
+
+def _has_visitor(event: Event) -> bool:
+    return bool(event.session_id or event.user_id)
+
+
+def _tag(text: str) -> bytes:
+    return xxh3_64_digest(text.encode())
+
+
+def _event_entry(event: Event, tag: bytes) -> bytes:
+    """The ranker's record, then the event itself for the recommender, less its bulky fields."""
+    moment = store.moment(microseconds(event.timestamp or EPOCH), event.step)
+    slim = replace(event, event_id=None, list_id=None, detail=None)
+    return moment + tag + pack_event(event) + _encode_event(slim)
+
+
+def _of_booking(cancel: Event, book: Event) -> Event:
+    return replace(
+        cancel,
+        session_id=cancel.session_id or book.session_id,
+        user_id=cancel.user_id or book.user_id,
+        item_id=cancel.item_id or book.item_id,
+    )

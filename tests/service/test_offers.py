@@ -1,0 +1,132 @@
+"""Today's offers, the policy and the arms, as lists show them and the log records them."""
+
+from collections import Counter
+from datetime import date
+
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+import tripfit
+from tests.service.helpers import at, rank, recommend, scores
+from tripfit.data.log_reader import read_service_log
+from tripfit.data.messages import Item, Offer
+from tripfit.errors import DataError
+from tripfit.market.policy import Policy
+from tripfit.service.settings import Arm
+
+JUNE, JULY = date(2026, 6, 1), date(2026, 7, 1)
+
+
+def both_paths(engine, items, **fields):
+    """Item → its entry, as /v1/rank and as /v1/recommend give them."""
+    bare = [Item(item_id=item.item_id) for item in items]
+    answers = rank(engine, bare, **fields), recommend(engine, k=500, **fields)
+    return [{item.item_id: item for item in answer.items} for answer in answers]
+
+
+def test_a_new_price_is_in_the_very_next_answer(engine, items):
+    item_id = items[0].item_id
+    before = both_paths(engine, items)
+    engine.offer([Offer(item_id=item_id, price=7777.0)])
+    for old, new in zip(before, both_paths(engine, items), strict=True):
+        assert new[item_id].price == 7777
+        assert new[item_id].score != old[item_id].score
+
+
+def test_a_price_in_the_request_wins(engine, items):
+    engine.offer([Offer(item_id=items[0].item_id, price=7777.0)])
+    assert rank(engine, items[:1]).items[0].price == items[0].price
+
+
+def test_sold_out_and_expired_offers_are_never_returned(engine, items, clock):
+    gone, lapsing = items[0].item_id, items[1].item_id
+    engine.offer([Offer(item_id=gone, available=False)])
+    engine.offer([Offer(item_id=lapsing, price=50.0, expires_at=at(60))])
+    assert all(gone not in got and lapsing in got for got in both_paths(engine, items))
+    assert gone not in scores(rank(engine, items, sort="price"))
+    clock.advance(seconds=61)
+    assert not any({gone, lapsing} & got.keys() for got in both_paths(engine, items))
+    engine.offer([Offer(item_id=gone, available=True)])
+    assert all(gone in got for got in both_paths(engine, items))
+
+
+def test_offers_by_supplier_and_check_in(engine, items):
+    item_id = items[0].item_id
+    engine.offer(
+        [
+            Offer(item_id=item_id, supplier_id="dear", price=300.0),
+            Offer(item_id=item_id, supplier_id="cheap", price=200.0),
+            Offer(item_id=item_id, supplier_id="cheap", check_in=JUNE, available=False),
+        ]
+    )
+    for check_in, chosen in ((JULY, ("cheap", 200)), (JUNE, ("dear", 300)), (None, ("cheap", 200))):
+        for got in both_paths(engine, items, check_in=check_in):
+            assert (got[item_id].supplier_id, got[item_id].price) == chosen
+
+
+def test_a_new_item_can_be_recommended_at_once(engine):
+    engine.offer([Offer(item_id="new", name="Ice Hotel", price=900.0, destination="Kiruna")])
+    (only,) = recommend(engine, destination="Kiruna").items
+    assert (only.item_id, only.name, only.price) == ("new", "Ice Hotel", 900)
+
+
+def test_a_list_with_nothing_bookable_is_empty_and_says_why(engine, items):
+    answers = rank(engine, [replace(items[0], available=False)]), recommend(engine, max_price=0.01)
+    assert all(answer.items == [] and answer.fallback for answer in answers)
+
+
+def test_too_many_offers_are_refused_whole_and_not_logged(start):
+    with pytest.raises(DataError, match="max_offers"):
+        start(max_offers=2).offer([Offer(item_id=name, price=1.0) for name in "abc"])
+    assert len(start().state.offers) == 0
+
+
+def test_a_sorted_list_keeps_its_order_and_the_log_says_so(start, items, log):
+    engine = start(policy=Policy(max_relevance_loss=0.5, exploration=1.0))
+    assert list(scores(rank(engine, items, sort="price"))) == [item.item_id for item in items]
+    assert read_service_log(log).searches.lists["sort"].to_list() == ["price"]
+
+
+def test_the_log_has_both_positions_and_the_true_propensities(start, items, log):
+    engine = start(policy=Policy(max_relevance_loss=0.2, exploration=0.6))
+    answers = [rank(engine, items, str(number), timestamp=at(0)) for number in range(1500)]
+    shown = read_service_log(log).searches.impressions
+    first = shown.filter(list_id=answers[0].list_id)
+    assert first.sort("input_position")["item_id"].to_list() == [item.item_id for item in items]
+    assert first.sort("position")["item_id"].to_list() == list(scores(answers[0]))
+
+    seen = shown.group_by("item_id", "position").agg(pl.mean("propensity"), share=pl.len() / 1500)
+    assert seen["propensity"].min() < 0.5
+    assert (seen["propensity"] - seen["share"]).abs().max() < 0.05
+
+
+def test_arms_get_their_share_and_their_policy_and_keep_their_visitors(start, items, log):
+    arms = {"plain": Arm(weight=3), "revenue": Arm(policy=Policy(max_relevance_loss=0.3))}
+
+    def deal(engine):
+        return [rank(engine, items, str(number), timestamp=at(0)) for number in range(400)]
+
+    answers = deal(start(arms=arms))
+    assert Counter(answer.arm for answer in answers)["plain"] == pytest.approx(300, abs=35)
+    assert len({(answer.arm, *scores(answer)) for answer in answers}) == 2
+    assert len({tuple(scores(answer)) for answer in answers}) == 2
+    logged = read_service_log(log)
+    assert logged.arm_weights == {"plain": 3, "revenue": 1}
+    assert dict(logged.searches.lists.select("list_id", "arm").rows()) == {
+        answer.list_id: answer.arm for answer in answers
+    }
+    assert [answer.arm for answer in deal(start(arms=arms))] == [answer.arm for answer in answers]
+    redealt = deal(start(arms=arms, experiment="second"))
+    assert [answer.arm for answer in redealt] != [answer.arm for answer in answers]
+
+
+def test_an_arm_may_name_another_model(start, model, items, dataset, tmp_path):
+    path = tmp_path / "challenger.tripfit"
+    tripfit.train(bookings=dataset.bookings, catalog=dataset.catalog).save(path)
+    engine = start(arms={"old": Arm(), "new": Arm(model=str(path))})
+    answers = [rank(engine, items, str(number)) for number in range(20)]
+    assert {(answer.arm, bool(answer.fallback)) for answer in answers} == {
+        ("old", False),
+        ("new", True),
+    }
