@@ -109,7 +109,7 @@ def time_als(data, factors):
 
 
 def budget_columns(data, users):
-    """Item and user columns whose product is −0.01 · |log costs − the user's usual|², less a constant."""
+    """Item and user columns whose product falls with the squared gap in log costs."""
     logs = np.log(data.costs) - np.log(data.costs).mean(axis=0)
     history = data.train[users].sign()
     usual = history @ logs / (history.getnnz(axis=1)[:, None] + 1)

@@ -14,7 +14,6 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Ints, Longs, require
 from tripfit.kernels import dense
-from tripfit.kernels.dense import weighted_rows
 from tripfit.kernels.jit import kernel, subroutine
 from tripfit.kernels.sparse import Sparse, plain
 from tripfit.kernels.threads import parallel_map
@@ -108,8 +107,7 @@ class Solver:
         """Factors for each run of distinct items. A row has the same bits alone as in a batch."""
         pairs = Sparse(offsets, items, confidences).checked(len(self._whitened))
         if start is None:
-            solved = np.empty((pairs.n_rows, self._whitened.shape[1]), np.float32)
-            into = self._into[:0]  # A sum over no rows: zero.
+            solved, into = np.zeros((pairs.n_rows, self._whitened.shape[1]), np.float32), None
         else:
             solved = padded_rows(plain(start, np.float32, pairs.n_rows, self._factors))
             into = self._into
@@ -132,13 +130,17 @@ def _whiten(rows: Floats, gram: Doubles, penalty: float) -> tuple[Doubles, Float
 
 
 def _solve(
-    fixed: Floats, pairs: Sparse, into: Floats, back: Floats, solved: Floats, steps: int
+    fixed: Floats, pairs: Sparse, into: Floats | None, back: Floats, solved: Floats, steps: int
 ) -> None:
     """Improve ``solved`` in place. ``into`` and ``back`` map to whitened coordinates and back."""
     width = width_of(fixed.shape[1])
 
     def piece(span: tuple[int, int]) -> None:
-        _solve_rows(fixed, pairs, into, back, solved, *span, steps, width)
+        rows = solved[slice(*span)]
+        if into is not None:
+            dense.multiply(rows, into)
+        _solve_rows(fixed, pairs, solved, *span, steps, width)
+        dense.multiply(rows, back)
 
     if len(pairs.columns) <= _PAIRS_A_PIECE:
         piece((0, pairs.n_rows))
@@ -152,8 +154,6 @@ def _solve(
 def _solve_rows(
     fixed: Floats,
     pairs: Sparse,
-    into: Floats,
-    back: Floats,
     solved: Floats,
     first: int,
     stop: int,
@@ -162,7 +162,7 @@ def _solve_rows(
 ) -> None:
     for index in range(first, stop):
         row = pointer(solved, index * len(width) * LANES)
-        x = weighted_rows(row, 1, pointer(into, 0), len(into), width)
+        x = load(row, 0, width)
         direction = residual = _shortfall(fixed, pairs, index, x, np.float32(1), width)
         error = total(residual * residual)
         enough = error * np.float32(_TOLERANCE) + np.float32(1e-30)
@@ -175,7 +175,6 @@ def _solve_rows(
             before, error = error, total(residual * residual)
             direction = fma(direction, error / before, residual)
         store(row, 0, x)
-        store(row, 0, weighted_rows(row, 1, pointer(back, 0), len(back), width))
 
 
 @subroutine
