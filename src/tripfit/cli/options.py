@@ -40,6 +40,16 @@ Out = Annotated[
     Path | None,
     option("Write here; the extension picks the format. Default: print.", metavar="FILE"),
 ]
+ListLength = Annotated[int, option("The length of each list.", "-k", metavar="N")]
+UserIds = Annotated[
+    list[str] | None, option("A traveller. May be repeated. Default: all.", "--user", metavar="ID")
+]
+NewBookings = Annotated[
+    str | None, option("Bookings since training, to count at once.", "--bookings", metavar="FILE")
+]
+TodaysCatalog = Annotated[
+    str | None, option("Today's prices, departures and items.", "--catalog", metavar="FILE")
+]
 Report = Annotated[Path | None, option("Write a self-contained HTML report.", metavar="FILE")]
 Json = Annotated[Path | None, option("Write the figures as JSON.", "--json", metavar="FILE")]
 Cluster = Annotated[str | None, option("Run on this Dask scheduler.", metavar="ADDRESS")]
@@ -81,9 +91,26 @@ TRAINING = {
 }
 THREADS = {"threads": Annotated[int | None, option("Default: all CPUs allowed.", metavar="N")]}
 
+_filter = functools.partial(option, panel="Filters")
+FILTERS = {
+    "destination": Annotated[str | None, _filter("Only this destination.", metavar="NAME")],
+    "tags": Annotated[list[str] | None, _filter("Only with this tag. May be repeated.", "--tag")],
+    "min_price": Annotated[float | None, _filter("Only at this price or more.", metavar="P")],
+    "max_price": Annotated[float | None, _filter("Only at this price or less.", metavar="P")],
+    "max_days": Annotated[float | None, _filter("Only this long or shorter.", metavar="N")],
+    "depart_from": Annotated[str | None, _filter("The earliest departure.", metavar="YYYY-MM-DD")],
+    "depart_to": Annotated[str | None, _filter("The latest departure.", metavar="YYYY-MM-DD")],
+    "today": Annotated[str | None, _filter("Earlier departures are gone.", metavar="YYYY-MM-DD")],
+    "only": Annotated[list[str] | None, _filter("Only this item. May be repeated.", metavar="ID")],
+    "exclude": Annotated[list[str] | None, _filter("Not this one. May be repeated.", metavar="ID")],
+}
+
 
 def takes(*groups: Mapping[str, Any]) -> Callable[[Command], Command]:
-    """Give a command ``--config`` and these groups of flags, merged into its ``settings``."""
+    """Give a command ``--config`` and these groups of flags, merged into its ``settings``.
+
+    The flags of ``FILTERS`` go to its ``filters`` instead.
+    """
     flags = {name: annotation for group in groups for name, annotation in group.items()}
 
     def decorate(command: Command) -> Command:
@@ -93,6 +120,8 @@ def takes(*groups: Mapping[str, Any]) -> Callable[[Command], Command]:
             from tripfit.model.options import overlay, resolve
 
             given = {name: arguments.pop(name) for name in flags}
+            if FILTERS in groups:
+                arguments["filters"] = {name: given.pop(name) for name in FILTERS}
             given["columns"] = _column_map(given.pop("column", None))
             settings = overlay(context.meta.get("settings", {}), given)
             with limit_threads(resolve(None, settings).threads):
@@ -101,7 +130,7 @@ def takes(*groups: Mapping[str, Any]) -> Callable[[Command], Command]:
         keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         own = inspect.signature(command).parameters.values()
         parameters = [
-            *(parameter for parameter in own if parameter.name != "settings"),
+            *(parameter for parameter in own if parameter.name not in ("settings", "filters")),
             keyword("context", annotation=typer.Context),
             keyword("config", default=None, annotation=_Config),
             *(keyword(name, default=None, annotation=kind) for name, kind in flags.items()),

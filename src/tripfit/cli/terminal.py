@@ -58,6 +58,11 @@ def deliver(frames: "pl.DataFrame | Iterable[pl.DataFrame]", path: Path | None) 
             say(f"These are the first {TERMINAL_ROWS} rows. --out FILE or a pipe takes them all.")
 
 
+def heading(title: str) -> None:
+    """Begin a part of the output."""
+    out.print(Text(f"\n{plain(title)}", "bold cyan"))
+
+
 def print_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
     """Print a frame as a table, leaving out the columns that say nothing."""
     columns = [c for c in frame if frame.is_empty() or c.null_count() < frame.height]
@@ -70,7 +75,7 @@ def print_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
     for row in zip(*map(_cells, columns), strict=True):
         table.add_row(*map(Text, row))
     if title:
-        out.print(Text(f"\n{plain(title)}", "bold cyan"))
+        heading(title)
     out.print(table)
 
 

@@ -20,11 +20,12 @@ from xxhash import xxh3_128
 from tripfit.data.arrays import Stored
 from tripfit.data.vocabulary import Vocabulary
 from tripfit.data.writers import atomic_path
-from tripfit.errors import ModelFileError
+from tripfit.errors import ModelFileError, SettingsError
 
 FORMAT_VERSION = 1
 TREE = "tree"
 REMEDY = "Copy the file again, or run `tripfit train` to make a new one."
+_DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".json", ".jsonl", ".toml")
 
 Part = TypeVar("Part", bound=Stored)
 Tensors = dict[str, NDArray[Any]]
@@ -46,6 +47,12 @@ def write_model(model: Stored, path: str | os.PathLike[str]) -> None:
     header = {"tripfit_format": str(FORMAT_VERSION), "checksum": _checksum(tensors)}
     with atomic_path(Path(path)) as temporary:
         temporary.write_bytes(save(tensors, metadata=header))
+
+
+def check_destination(path: Path) -> None:
+    """Refuse, before any long work, to put a model in place of a folder or of the user's data."""
+    if path.is_dir() or path.suffix.lower() in _DATA_SUFFIXES:
+        raise SettingsError(f"{path} cannot be a model. Give --out a name such as agency.tripfit.")
 
 
 def read_model(path: str | os.PathLike[str], kind: type[Part]) -> Part:

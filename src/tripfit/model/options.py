@@ -30,7 +30,8 @@ COMMAND_OPTIONS = frozenset(
     max_days depart_from depart_to only exclude include_booked today cheaper
     test protocol report json truth against submission cutoff test_share core repeats
     host port log workers redis redis_prefix redis_timeout session_ttl max_sessions
-    max_session_megabytes log_megabytes booking_window_days allowed_hosts
+    max_session_megabytes log_megabytes booking_window_days allowed_hosts max_offers experiment
+    point uniform outcome weights clip control share item
     """.split()  # noqa: SIM905
 )
 

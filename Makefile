@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: help demo test lint format peers constraints
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: $(VENV)/has-product $(VENV)/kernels-fresh ## Simulate a market, train, recommend, rank and report
+	$(BIN)/tripfit demo
+
+test: $(VENV)/has-test $(VENV)/kernels-fresh ## Run the tests
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/has-test $(VENV)/has-lint ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/has-lint ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+peers: $(VENV)/has-peers $(VENV)/kernels-fresh ## Install what the benchmarks compare with
+
+constraints: ## Pin the newest versions that resolve on every supported Python (needs uv)
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	@touch $@
+
+# Numba's cache does not notice a change in a file that a kernel calls into.
+$(VENV)/kernels-fresh: $(shell grep -rlE --include='*.py' 'kernels\.(jit|vector)|numba' src) | $(BIN)/python
+	@find src -name '*.nb[ic]' -delete
+	@touch $@

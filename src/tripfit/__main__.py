@@ -1,0 +1,6 @@
+"""``python -m tripfit``."""
+
+from tripfit.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The ``tripfit`` program: its commands, and what happens when one cannot go on."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tripfit.cli import (
+    budgets,
+    check,
+    demo,
+    estimate,
+    evaluate,
+    explain,
+    rank,
+    recommend,
+    serve,
+    similar,
+    simulate,
+    train,
+)
+from tripfit.errors import TripfitError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in {
+    "Start": [demo.demo, simulate.simulate, check.check, train.train],
+    "Ask a model": [
+        recommend.recommend,
+        rank.rank,
+        budgets.budgets,
+        similar.similar,
+        explain.explain,
+        serve.serve,
+    ],
+    "Measure": [evaluate.evaluate],
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(estimate.app, name="estimate", rich_help_panel="Measure")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from tripfit import __version__
+
+        print(f"tripfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def tripfit(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=_print_version),
+    ] = False,
+) -> None:
+    """Recommend trips that people want and can afford. To see it work, run `tripfit demo`."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input gives a message and exit status 2, never a traceback."""
+    from tripfit.cli.terminal import reporting, say
+
+    try:
+        with reporting():
+            app(arguments, prog_name="tripfit")
+    except (TripfitError, OSError) as error:
+        say(f"Error: {error}", "red")
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,70 @@
+"""Many lists from end to end: scores, then the policy. ``live`` does the same for one."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from tripfit.data.arrays import Floats
+from tripfit.data.messages import Event
+from tripfit.data.tables import IMPRESSIONS, Searches
+from tripfit.market.policy import Policy, shortlist_size
+from tripfit.market.table import arrange_table, notice_idle_settings
+from tripfit.progress import notices
+from tripfit.ranker.ranker import Ranker
+from tripfit.recommender.candidates import Filters
+from tripfit.recommender.recommender import Recommender
+
+RECOMMENDED = ("user_id", "rank", "item_id", "score")
+#: Left out where the catalogue has no such column.
+DESCRIPTIVE = ("name", "destination", "price", "days", "start_date")
+RANKED = ("list_id", "rank", "item_id", "score")
+
+
+def recommendations(
+    recommender: Recommender,
+    queries: pl.DataFrame | None,
+    k: int,
+    filters: Filters,
+    events: Sequence[Event],
+    policy: Policy,
+    examination: Floats,
+    seed: int,
+) -> Iterator[pl.DataFrame]:
+    """Each query's list, in frames of whole lists."""
+    catalog = recommender.catalog
+    notice_idle_settings(policy, catalog)
+    described = [name for name in DESCRIPTIVE if catalog[name].null_count() < catalog.height]
+    columns = [*RECOMMENDED, *described, "reason", "fallback", *_drawn(policy)]
+    # One traveller may ask twice, with other wishes.
+    asking = (pl.col("rank") == 1).cum_sum().over("user_id")
+    for frame in recommender.recommend(queries, shortlist_size(policy, k), filters, events=events):
+        if not policy.is_plain:
+            lists = frame.with_columns(list_id=pl.format("{} {}", asking, "user_id"))
+            frame = arrange_table(policy, lists, "list_id", examination, seed, k)
+        yield frame.select(columns)
+
+
+def rankings(
+    ranker: Ranker, recommender: Recommender | None, searches: Searches, policy: Policy, seed: int
+) -> pl.DataFrame:
+    """Every list of a log in its new order, each from what came before it."""
+    scored = scored_impressions(ranker, recommender, searches)
+    notice_idle_settings(policy, scored)
+    if sold_out := scored["available"].not_().sum():
+        notices.warning(f"Left out {sold_out:,} rows that are marked as not available.")
+    sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
+    lists = scored.with_columns(keep_order=sorted_by_visitor)
+    arranged = arrange_table(policy, lists, "list_id", ranker.examination, seed)
+    return arranged.select(*RANKED, *_drawn(policy))
+
+
+def scored_impressions(
+    ranker: Ranker, recommender: Recommender | None, searches: Searches
+) -> pl.DataFrame:
+    """A log's impressions with their scores, and without the user's own attributes."""
+    scores = ranker.score_searches(searches, recommender)
+    return searches.impressions.select(*IMPRESSIONS).hstack(scores)
+
+
+def _drawn(policy: Policy) -> list[str]:
+    return ["propensity"] if policy.exploration else []
