@@ -1,20 +1,17 @@
 """What the three estimates share: the outcomes that they count, and the shape of an answer."""
 
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import msgspec
 import polars as pl
 from msgspec import Struct
 
 from tripfit.data.arrays import Doubles
-from tripfit.data.tables import IMPRESSIONS, Searches
+from tripfit.data.tables import Searches
 from tripfit.errors import DataError, SettingsError, did_you_mean
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
-
-if TYPE_CHECKING:
-    from tripfit.model.model import Model
 
 Outcome = Literal["clicks", "bookings", "revenue"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
@@ -94,12 +91,6 @@ def known(outcome: Outcome) -> pl.Expr:
     """Whether a list is old enough for the outcome to be known."""
     clicks = pl.col("labelled").fill_null(False)
     return clicks if outcome == "clicks" else clicks & pl.col("settled").fill_null(False)
-
-
-def scored(model: "Model", searches: Searches) -> pl.DataFrame:
-    """The log's impressions with the model's scores, and without the user's own attributes."""
-    scores = model.ranker.score_searches(searches, model.recommender)
-    return searches.impressions.select(*IMPRESSIONS).hstack(scores)
 
 
 def with_lists(rows: pl.DataFrame, searches: Searches, **columns: pl.Expr) -> pl.DataFrame:

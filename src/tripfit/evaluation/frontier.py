@@ -2,7 +2,7 @@
 
 import json
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -23,11 +23,10 @@ from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
 from tripfit.market.table import ScoredLists
 from tripfit.metrics import Bootstrap, Interval
+from tripfit.model.batch import scored_impressions
+from tripfit.model.model import Model
 from tripfit.model.options import Config, resolve
 from tripfit.progress import task
-
-if TYPE_CHECKING:
-    from tripfit.model.model import Model
 
 GUARDRAILS = (0.005, 0.01, 0.02, 0.05, 0.1)
 EVEN_EXPOSURES = (0.0, 0.6, 0.8)
@@ -96,7 +95,7 @@ class Frontier(Estimate, kw_only=True):
 
 
 def estimate_frontier(
-    model: "Model", searches: "Source | Searches", *, config: Config = None, **options: Any
+    model: Model, searches: "Source | Searches", *, config: Config = None, **options: Any
 ) -> Frontier:
     """Re-rank ``searches`` under a range of guardrails and exposures, and measure each.
 
@@ -129,11 +128,11 @@ def estimate_frontier(
     )
 
 
-def _scored_sample(model: "Model", searches: Searches) -> tuple[pl.DataFrame, list[str]]:
+def _scored_sample(model: Model, searches: Searches) -> tuple[pl.DataFrame, list[str]]:
     """The bookable items of the lists that a policy would order."""
     ids = searches.lists.filter(pl.col("sort").is_null())["list_id"]
     sample = ids.gather(np.argsort(stable_keys(ids))[:MOST_LISTS])
-    rows = shared.scored(model, searches).filter(
+    rows = scored_impressions(model.ranker, model.recommender, searches).filter(
         pl.col("list_id").is_in(sample.implode()), pl.col("available").fill_null(True)
     )
     if rows.is_empty():
@@ -193,7 +192,7 @@ class _Gauge:
     """Measures policies on one set of lists, against a baseline policy."""
 
     def __init__(
-        self, rows: pl.DataFrame, model: "Model", baseline: Policy, has_suppliers: bool, seed: int
+        self, rows: pl.DataFrame, model: Model, baseline: Policy, has_suppliers: bool, seed: int
     ) -> None:
         self.lists = ScoredLists(rows, "list_id", model.ranker.examination)
         self._has_suppliers = has_suppliers

@@ -111,11 +111,7 @@ def estimate_policy(
     settings = resolve(config, options, reading=model.reading if model else None)
     searches = log if isinstance(log, Searches) else read_searches(log, settings.reading)
 
-    rows = (
-        searches.impressions.select(*IMPRESSIONS)
-        if model is None
-        else shared.scored(model, searches)
-    )
+    rows = searches.impressions.select(*IMPRESSIONS) if model is None else _scored(model, searches)
     rows = shared.with_lists(
         rows,
         searches,
@@ -155,6 +151,12 @@ def estimate_policy(
         reliable=not reasons,
         verdict=None if reasons else ("unclear", "better", "worse")[intervals["change"].sign],
     )
+
+
+def _scored(model: "Model", searches: Searches) -> pl.DataFrame:
+    from tripfit.model.batch import scored_impressions  # a log alone needs no compiled code
+
+    return scored_impressions(model.ranker, model.recommender, searches)
 
 
 def _shown(rows: pl.DataFrame) -> pl.DataFrame:

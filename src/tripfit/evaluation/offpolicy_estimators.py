@@ -53,13 +53,15 @@ def estimates(log: WeightedLog, clip: float, seed: int = 0) -> dict[str, Interva
     bootstrap = Bootstrap(log.visitor, seed)
     weighted = log.weight * log.outcome
     robust = log.direct + log.weight * (log.outcome - log.predicted)
+    # Two equal policies must not come out apart by the sign of their rounding errors.
+    change = np.where(np.isclose(robust, log.outcome, rtol=1e-6), 0, robust - log.outcome)
     return {
         "ips": bootstrap.mean(weighted),
         "snips": bootstrap.ratio(weighted, log.support),
         "clipped": bootstrap.mean(np.minimum(log.weight, clip) * log.outcome),
         "doubly_robust": bootstrap.mean(robust),
         "logged": bootstrap.mean(log.outcome),
-        "change": bootstrap.difference(robust, log.outcome),
+        "change": bootstrap.mean(change),
         "support": bootstrap.mean(log.support),
     }
 

@@ -1,0 +1,206 @@
+"""Four claims about policies, put to the simulated market through serve, log and train.
+
+    python -m benchmarks.closed_loop [revenue] [position] [exploration] [intervals] [--seeds 5]
+
+Every figure is the planted expectation for the lists served, not a count of noisy clicks.
+"""
+
+import argparse
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.optimize import brentq
+from scipy.stats import t
+
+from benchmarks.closed_loop_intervals import intervals
+from benchmarks.closed_loop_site import Served, Site
+from benchmarks.harness import print_table
+from tripfit.data.searches import read_searches
+from tripfit.market.policy import Policy
+from tripfit.model.batch import scored_impressions
+from tripfit.progress import notices
+
+#: Row → column → one seed's figure.
+Figures = dict[str, dict[str, float]]
+
+GUARDRAIL = 0.02
+ROUNDS = 5
+EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
+NEW_ITEMS, GOOD_ITEMS = 40, 10
+
+
+def revenue(folder: Path, seed: int) -> Figures:
+    """The guardrail against fixed boosts, tuned in hindsight to lose as many planted clicks."""
+    site = Site(folder, seed)
+    own_log, _ = site.serve(site.train(site.past.searches), 1_500, days=7)
+    model = site.train(site.past.searches, own_log)
+    log, served = site.serve(model, 1_000, days=7, policy=Policy(max_relevance_loss=GUARDRAIL))
+    rows = scored_impressions(model.ranker, model.recommender, read_searches(log, model.reading))
+    lists = rows.partition_by("list_id", as_dict=True)
+    tables = [lists[each.list_id,] for each in served]
+    mean_margin = rows["margin"].mean()
+    per_click = pl.col("bid") + pl.col("margin") * pl.col("booking_probability") / pl.col(
+        "relevance"
+    )
+    mean_per_click = rows.select(per_click.mean()).item()
+    margins = [table["margin"].to_numpy() / mean_margin for table in tables]
+    values = [table.select(per_click).to_numpy()[:, 0] / mean_per_click for table in tables]
+    relevances = [table["relevance"].to_numpy() for table in tables]
+
+    def totals(keys: Iterable[np.ndarray]) -> np.ndarray:
+        worths = [
+            each.visit.worth(each.ordered_by(key)) for each, key in zip(served, keys, strict=True)
+        ]
+        return np.sum([(worth.clicks, worth.margin + worth.bids) for worth in worths], axis=0)
+
+    def figures(keys: list[np.ndarray]) -> dict[str, float]:
+        clicks, money = totals(keys) / totals(relevances) - 1
+        curve = model.ranker.examination
+        losses = np.array(
+            [
+                1 - curve[: len(r)] @ r[np.argsort(-key)] / (curve[: len(r)] @ np.sort(r)[::-1])
+                for r, key in zip(relevances, keys, strict=True)
+            ]
+        )
+        return {
+            "Clicks": clicks,
+            "Revenue": money,
+            "Lists past the guardrail": np.mean(losses > GUARDRAIL + 1e-6),
+            "Worst list's loss": losses.max(),
+        }
+
+    def matched(boosted: Callable[[float], list[np.ndarray]]) -> list[np.ndarray]:
+        return boosted(brentq(lambda size: totals(boosted(size))[0] - goal, 0, 50, rtol=1e-3))
+
+    as_served = [-table["position"].to_numpy() for table in tables]
+    goal = totals(as_served)[0]
+    boosts = {
+        "Score + b × margin": lambda b: [
+            each.scores + b * margin for each, margin in zip(served, margins, strict=True)
+        ],
+        "Relevance × (1 + b × expected money a click)": lambda b: [
+            r * (1 + b * value) for r, value in zip(relevances, values, strict=True)
+        ],
+    }
+    found = {"2% guardrail": figures(as_served)}
+    for name, boosted in boosts.items():
+        found[name] = figures(matched(boosted))
+        found[name]["Guardrail's lead"] = found["2% guardrail"]["Revenue"] - found[name]["Revenue"]
+    return found
+
+
+def share_of_ideal(served: list[Served]) -> float:
+    """Planted clicks in order of score, as a share of those in order of planted relevance."""
+    ideal = sum(each.clicks(each.visit.relevance) for each in served)
+    return sum(each.clicks(each.scores) for each in served) / ideal
+
+
+def position(folder: Path, seed: int) -> Figures:
+    """Each model learns only from the log of the one before, so more data cannot hide a decay."""
+    found: Figures = {}
+    for name, corrected in (("Corrected", True), ("Uncorrected", False)):
+        site = Site(folder / name, seed)
+        log, found[name] = site.past.searches, {}
+        for round_ in range(ROUNDS + 1):
+            model = site.train(log, correct_position=corrected)
+            log, served = site.serve(model, 1_500, days=7)
+            found[name][f"Round {round_}"] = share_of_ideal(served)
+    found["Difference"] = _less(found["Corrected"], found["Uncorrected"])
+    for row in found.values():
+        row["Round 5 less 1"] = row["Round 5"] - row["Round 1"]
+    return found
+
+
+def exploration(folder: Path, seed: int) -> Figures:
+    """New items arrive, and the site retrains every day on all of its logs."""
+    probes = _Probes(Site(folder / "probes", seed))
+    found: Figures = defaultdict(dict)
+    clicks = defaultdict(float)
+    for name, policy in (("Exploring", EXPLORING), ("Not exploring", Policy())):
+        site = Site(folder / name, seed)
+        logs = [site.past.searches]
+        model = site.train(*logs)
+        site.market.add_items(NEW_ITEMS)
+        for day in range(1, ROUNDS + 1):
+            log, served = site.serve(model, 150, days=1, policy=policy)
+            logs.append(log)
+            model = site.train(*logs)
+            found[name][f"Day {day}"] = probes.attention_found(model)
+            clicks[name] += sum(each.clicks() for each in served)
+        found[name]["Mean"] = np.mean(list(found[name].values()))
+    found["Difference"] = _less(found["Exploring"], found["Not exploring"])
+    found["Difference"]["Clicks"] = clicks["Exploring"] / clicks["Not exploring"] - 1
+    return found
+
+
+class _Probes:
+    """Fixed lists, never logged, on which to see where a model puts the good new items."""
+
+    def __init__(self, site: Site) -> None:
+        new = site.market.add_items(NEW_ITEMS)
+        site.market.visits(1_000, days=ROUNDS)  # the visitors that the sites will meet
+        self._visits = list(site.market.visits(500, days=1))
+        self._curve = site.market.truth.examination
+        relevance = defaultdict(list)
+        for visit in self._visits:
+            for item, planted in zip(visit.request.items, visit.relevance, strict=True):
+                relevance[item.item_id].append(planted)
+        seen = sorted(relevance.keys() & new, key=lambda id_: -np.mean(relevance[id_]))
+        self._good = set(seen[:GOOD_ITEMS])
+
+    def attention_found(self, model) -> float:
+        """The good new items' planted clicks, as a share of theirs in the ideal order."""
+        got = ideal = 0.0
+        for visit in self._visits:
+            good = np.array([item.item_id in self._good for item in visit.request.items])
+            if good.any():
+                score = model.ranker.score_list(visit.request, b"", model.recommender).score
+                curve, clicks = self._curve[: len(good)], good * visit.relevance
+                got += curve @ clicks[np.argsort(-score)]
+                ideal += curve @ clicks[np.argsort(-visit.relevance)]
+        return got / ideal
+
+
+def _less(these: dict[str, float], those: dict[str, float]) -> dict[str, float]:
+    return {name: these[name] - those[name] for name in these}
+
+
+def print_figures(by_seed: list[Figures]) -> None:
+    """Each figure's mean over the seeds in percent, ± half its 95% t interval."""
+
+    def cell(row: str, column: str) -> str:
+        if column not in by_seed[0][row]:
+            return ""
+        values = 100 * np.array([figures[row][column] for figures in by_seed])
+        if len(values) == 1:
+            return f"{values[0]:.2f}"
+        error = t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+        return f"{values.mean():.2f} ± {error:.2f}"
+
+    columns = list(dict.fromkeys(column for row in by_seed[0].values() for column in row))
+    print_table(["%", *columns], ([row, *(cell(row, c) for c in columns)] for row in by_seed[0]))
+
+
+def main() -> None:
+    claims = {claim.__name__: claim for claim in (revenue, position, exploration, intervals)}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("claims", nargs="*", help=f"of {', '.join(claims)}; by default all")
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    notices.setLevel(logging.ERROR)
+    for name in arguments.claims or claims:
+        by_seed = []
+        for seed in range(arguments.seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                by_seed.append(claims[name](Path(folder), seed))
+        print(f"\n{name}, simulated, {arguments.seeds} seeds\n")
+        print_figures(by_seed)
+
+
+if __name__ == "__main__":
+    main()
