@@ -1,4 +1,4 @@
-"""Small trees on top of the linear score, learned by LightGBM under the same choice model."""
+"""Small trees on top of the additive score, learned by LightGBM under the same choice model."""
 
 import os
 from types import ModuleType
@@ -40,12 +40,13 @@ def tree_parameters(lists: int, seed: int) -> dict[str, Any]:
     """LightGBM's settings for a log with so many clicked lists: the more, the larger the trees."""
     size = float(np.clip(np.log10(max(lists, 1) / 1000) / 2, 0, 1))  # 0 at 1,000; 1 at 100,000
     return {
-        "num_leaves": round(6 * 4**size),
+        "num_leaves": round(8 * 3**size),
         "learning_rate": 0.04 * 3**size,
         "min_data_in_leaf": 20,
         "min_sum_hessian_in_leaf": 5.0,
         "lambda_l2": 50.0,
         "feature_fraction": 0.3,
+        "extra_trees": size < 1,
         "max_bin": 63,
         "cat_smooth": 50.0,
         "cat_l2": 50.0,

@@ -95,10 +95,11 @@ def tally(
         parts.append(_showings(part, shelf, examination, unit))
     if bookings is not None and schedule.timed:
         parts.append(_sales(bookings, schedule))
-    return _added(parts)
+    return added(parts)
 
 
-def _added(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def added(tallies: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The sum of tallies, which is itself one."""
     empty = pl.DataFrame(
         schema={"key": pl.Int64, "period": pl.Int32} | dict.fromkeys(COUNTS, pl.Float64)
     )
@@ -185,7 +186,7 @@ class Counts(Stored, kw_only=True):
     @classmethod
     def of(cls, tallies: Iterable[pl.DataFrame], schedule: Schedule) -> "Counts":
         """Every snapshot, from the tallies of a log's parts."""
-        table = _added(tallies).sort("key", "period")
+        table = added(tallies).sort("key", "period")
         keys, periods = table["key"].to_numpy().copy(), table["period"].to_numpy().astype(np.int32)
         totals = table.select(pl.col(COUNTS).cast(pl.Float32)).to_numpy(order="c", writable=True)
         half_lives = (schedule.ends - schedule.ends[0]) / HALF_LIFE

@@ -1,9 +1,9 @@
 """The examination curve: the chance that each position is looked at, relative to the first.
 
-Its log is piecewise linear in log position. It is fitted together with a linear score, so that an
-item's merit is not mistaken for its position's, and each row is weighted by 1 / propensity, so that
-a rare placement counts as much as the usual one. Lists in random order need no such help, and have
-the last word.
+Its log is piecewise linear in log position. It is fitted together with an additive score, so that
+an item's merit is not mistaken for its position's, and each row is weighted by 1 / propensity, so
+that a rare placement counts as much as the usual one. Lists in random order need no such help, and
+have the last word.
 """
 
 from dataclasses import replace
@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Longs
+from tripfit.ranker.additive import Design
 from tripfit.ranker.describer import Column
 from tripfit.ranker.lessons import Lessons
-from tripfit.ranker.linear import Design
 from tripfit.ranker.logit import Choices, fit_choices
 
 POSITIONS = 100
@@ -70,7 +70,7 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
     )
     curve, merit = np.split(fitted, [len(CENTRE)])
     rows = np.repeat(lessons.randomised, lessons.lengths)
-    bias = plain.bias[rows] + design.linear(merit).predict(features[rows])
+    bias = plain.bias[rows] + design.additive(merit).predict(features[rows])
     random = replace(
         plain, lengths=lessons.lengths[lessons.randomised], gains=plain.gains[rows], bias=bias
     )

@@ -25,7 +25,7 @@ WORDING: dict[str, list[tuple[str, Callable[[Facts], bool]]]] = {
         ),
     ],
     "price": [
-        ("The cheapest here", lambda f: f["cheapest"] > 0),
+        ("The cheapest here", lambda f: f["price_rank"] == 0),
         ("Cheaper than most here", lambda f: f["price_over_median"] < 0),
         ("At a price that people often choose", lambda f: not np.isnan(f["log_price"])),
     ],

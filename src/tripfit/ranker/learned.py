@@ -1,4 +1,4 @@
-"""The score that is learned from searches: features, a linear term, and trees on top."""
+"""The score that is learned from searches: features, an additive term, and trees on top."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,11 +8,11 @@ import numpy as np
 from tripfit.data.arrays import Doubles, Floats, Longs, Stored, require
 from tripfit.data.messages import RankRequest
 from tripfit.data.tables import Searches
+from tripfit.ranker.additive import Additive
 from tripfit.ranker.calibration import Calibration
 from tripfit.ranker.describer import FINAL, Describer, Features
 from tripfit.ranker.explanation import Explanation, against_the_list, reasons_for
 from tripfit.ranker.forest import Forest
-from tripfit.ranker.linear import Linear
 from tripfit.ranker.replay import Reel
 from tripfit.ranker.scores import Scores, scores_of
 
@@ -24,7 +24,7 @@ class Learned(Stored, kw_only=True, tag="learned"):
     """What bookings say of a traveller is in the describer, so the recommender is not asked."""
 
     describer: Describer
-    linear: Linear
+    additive: Additive
     forest: Forest | None
     calibration: Calibration
     #: The part of a click's chance that is its position's; flat where position is a feature.
@@ -34,7 +34,7 @@ class Learned(Stored, kw_only=True, tag="learned"):
 
     def __post_init__(self) -> None:
         width = len(self.describer.names)
-        require(self.linear.table.shape[1] == width, "a weight for each feature named")
+        require(self.additive.missing.shape == (width,), "a weight for each feature named")
         require(self.forest is None or self.forest.n_features == width, "trees on those features")
         require(self.bias.ndim == 1 and len(self.bias) > 0, "a bias for the first position")
 
@@ -44,14 +44,14 @@ class Learned(Stored, kw_only=True, tag="learned"):
         return [column.term for column in self.describer.columns]
 
     def predict(self, columns: Floats) -> Doubles:
-        scores = self.linear.predict(columns)
+        scores = self.additive.predict(columns)
         if self.forest is not None:
             scores += self.forest.predict(columns)
         return scores
 
     def contributions(self, columns: Floats) -> Doubles:
         """Each column's part of each score. They leave out a constant."""
-        parts = self.linear.contributions(columns)
+        parts = self.additive.contributions(columns)
         return parts if self.forest is None else parts + self.forest.contributions(columns)[:, :-1]
 
     def score_list(self, request: RankRequest, history: bytes, _: "Recommender | None") -> Scores:

@@ -24,7 +24,7 @@ from tripfit.ranker.visitors import (
 )
 
 #: A click counts 1, and a booking this much more.
-BOOKING_BONUS = 2.0
+BOOKING_BONUS = 3.0
 _BY_ROW = ("features", "positions", "propensities", "clicked", "booked")
 
 
@@ -76,7 +76,9 @@ class Lessons:
         settled = np.repeat(self.settled, self.lengths)
         usual = (self.booked & settled).sum() / max((self.clicked & settled).sum(), 1)
         bookings = np.where(settled | self.booked, self.booked, usual * self.clicked)
-        return np.asarray(self.clicked + BOOKING_BONUS * bookings)
+        # Several clicks on one list are not several visitors' opinions.
+        crowding = np.repeat(np.maximum(self.count(self.clicked), 1) ** 0.5, self.lengths)
+        return np.asarray((self.clicked + BOOKING_BONUS * bookings) / crowding)
 
     def log_exposure(self, curve: Floats) -> Doubles:
         """The log of each row's chance of being looked at."""

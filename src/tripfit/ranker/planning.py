@@ -11,6 +11,7 @@ from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Floats
 from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, Dataset, Searches
 from tripfit.data.vocabulary import stable_keys
+from tripfit.ranker.additive import PRIOR_WEIGHTS
 from tripfit.ranker.affinity import Affinity
 from tripfit.ranker.attributes import find_attributes
 from tripfit.ranker.counts import Counts, Schedule, tally
@@ -18,7 +19,6 @@ from tripfit.ranker.describer import Describer, possible_columns
 from tripfit.ranker.examination import FLAT, fit_examination, positions_differ, usual_curve
 from tripfit.ranker.features.tables import NORM
 from tripfit.ranker.lessons import Lessons, learn_from
-from tripfit.ranker.linear import PRIOR_WEIGHTS
 from tripfit.ranker.shelf import Ledger, Shelf, logs_of, usable_catalog
 from tripfit.ranker.visitors import draw, offsets_of, sample_visitors, session_owners, visitors_of
 from tripfit.settings import TrainSettings

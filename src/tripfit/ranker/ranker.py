@@ -46,7 +46,7 @@ class Ranker(Stored, kw_only=True):
         """Learn from the dataset's searches or, without any, make ready to blend."""
         searches = dataset.searches
         if searches is not None:
-            if not (lack := _what_is_lacking(searches)):
+            if not (lack := what_is_lacking(searches)):
                 return cls(**train(dataset, searches, settings)._asdict())
             if recommender is None:
                 raise DataError(f"{lack}, so there is nothing to train on.")
@@ -105,7 +105,8 @@ class Ranker(Stored, kw_only=True):
         return dict(self.scorer.importances)
 
 
-def _what_is_lacking(searches: Searches) -> str | None:
+def what_is_lacking(searches: Searches) -> str | None:
+    """Why nothing can be learned from this log, if that is so."""
     if not searches.impressions.height:
         return "The search log has no lists (rows with list_id, item_id, position and clicked)"
     labelled = searches.lists["labelled"].fill_null(True).to_numpy()

@@ -151,5 +151,12 @@ class Ledger(Stored, kw_only=True):
             log_days=logs_of(table["days"]),
         )
 
+    @classmethod
+    def concat(cls, parts: Sequence["Ledger"]) -> "Ledger":
+        """Join ledgers that have no traveller in common."""
+        columns = [np.concatenate(pieces) for pieces in zip(*map(cls.arrays, parts), strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        return cls(**LedgerArrays(*(column[order] for column in columns))._asdict())
+
     def arrays(self) -> LedgerArrays:
         return LedgerArrays(self.users, self.times, self.items, self.log_prices, self.log_days)

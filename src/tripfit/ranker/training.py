@@ -72,7 +72,7 @@ def finish(
     """Put the parts together, and measure on ``sample`` what the score relies on."""
     scorer = Learned(
         describer=plan.final_describer(counts, ledger),
-        linear=recipe.linear,
+        additive=recipe.additive,
         forest=forest,
         calibration=recipe.calibration,
         bias=plan.bias,

@@ -7,7 +7,6 @@ import numpy as np
 from tripfit.budget.belief import EVIDENCE, LENGTH, observe, predictive, price_at
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import ratio
 from tripfit.ranker.features.tables import NORM, ShelfArrays
 from tripfit.ranker.timeline import Tape
 
@@ -21,7 +20,6 @@ FEATURES = (
     "price_from_last",
     "price_from_nearest",
     "price_habit",
-    "price_from_habit",
 )
 
 
@@ -89,7 +87,6 @@ def add_recent_prices(rows: Tape, touches: Tape) -> None:
         row.price_over_last = row.log_price - last
         row.price_from_last = abs(row.price_over_last)
         row.price_habit = row.price_over_median * premiums / (weights + 1)
-        row.price_from_habit = abs(row.price_over_median - ratio(premiums, weights))
         nearest = math.inf
         for touch in touches:
             if touch.index != index and abs(row.log_price - touch.log_price) < nearest:

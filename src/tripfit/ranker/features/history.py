@@ -44,7 +44,7 @@ TOUCH = np.dtype(
         *[(name, "i8") for name in ("item", "time", "click_time", "book_time")],
         ("index", "i8"),  # in the list being ranked, or -1
         ("shelf_row", "i8"),  # in the catalogue, or -1
-        *[(name, "f8") for name in ("events_ago", "last_kind", "this_session", "dwell", "returns")],
+        *[(name, "f8") for name in ("events_ago", "last_kind", "this_session", "dwell")],
         *[(name, "f8") for name in ("images", "reads", "clicks", "searches", "bookings")],
         *[(name, "f8") for name in ("cancellations", "booked_on_file", "interest")],
         # What the item cost then, where it stood, and what its list cost on average.
@@ -146,7 +146,7 @@ def touch_of(touches: Tape, count: int, item: int, time: int) -> int:
     touch.item, touch.time, touch.click_time, touch.book_time = item, time, NO_TIME, NO_TIME
     touch.events_ago = touch.last_kind = touch.place = math.nan
     touch.log_price = touch.log_days = touch.list_log_price = math.nan
-    touch.this_session = touch.dwell = touch.returns = touch.images = touch.reads = 0.0
+    touch.this_session = touch.dwell = touch.images = touch.reads = 0.0
     touch.clicks = touch.searches = touch.bookings = 0.0
     touch.cancellations = touch.booked_on_file = 0.0
     return count
@@ -155,7 +155,7 @@ def touch_of(touches: Tape, count: int, item: int, time: int) -> int:
 @subroutine
 def follow_events(tape: Tape, now: Record, events: Longs, unit: float, touches: Tape) -> int:
     """Sum the events by item into ``touches``, newest first, and say how many items there are."""
-    count, next_time, next_item = 0, now.time, UNKNOWN
+    count, next_time = 0, now.time
     for ago in range(len(events)):
         event = tape[events[ago]]
         if event.item != UNKNOWN and count < MAX_TOUCHED:
@@ -167,13 +167,12 @@ def follow_events(tape: Tape, now: Record, events: Longs, unit: float, touches: 
                 touch.this_session = event.session == now.session
             if event.time != NO_TIME:
                 touch.dwell += min((next_time - event.time) / SECOND, MAX_DWELL_SECONDS)
-            touch.returns += event.item != next_item
             if math.isnan(touch.log_price):
                 touch.log_price = log_of(event.price, unit)
             if math.isnan(touch.log_days):
                 touch.log_days = log_of(event.days, 1.0)
             _count(event, touch)
-        next_time, next_item = event.time, event.item
+        next_time = event.time
     return count
 
 

@@ -10,52 +10,63 @@ FEATURES = (
     "log_place",
     "first",
     "place_share",
+    "place_change",
     "price_over_previous",
     "price_over_next",
     "price_over_first",
     "price_over_cheapest_above",
+    "cheaper_above",
     "price_trend",
     "offset_from_last",
+    "distance_from_last",
     "just_below_last",
-    "below_last",
+    "scroll_speed",
     "offset_from_second",
     "offset_from_lowest",
-    "offset_from_heading",
-    "offset_from_habit",
+    "distance_from_heading",
+    "near_touched",
+    "place_once_browsing",
+    "place_habit",
     "fresh_above",
-    "passed_over",
-    "place_change",
 )
+#: How far up the list a visitor still has prices in mind.
+PAGE = 25
+#: The log of the place at which people click, roughly. Only differences from it matter.
+USUAL_LOG_PLACE = 1.5
 
 
 @subroutine
 def add_order(rows: Tape) -> None:
-    """The item's place, and its price against its neighbours'."""
-    n = len(rows)
+    """The item's place, and its price against those that the visitor passed on the way to it."""
     cheapest, rises = math.nan, 0.0
-    for index in range(n):
+    for index in range(len(rows)):
         row = rows[index]
-        row.log_place, row.first, row.place_share = math.log(index + 1), index == 0, index / n
+        row.log_place, row.first = math.log(index + 1), index == 0
+        row.place_share, row.place_change = index / len(rows), row.log_place - row.last_log_place
         row.price_over_first = row.log_price - rows[0].log_price
         row.price_over_cheapest_above = row.log_price - cheapest
-        if not row.log_price >= cheapest and not math.isnan(row.log_price):
+        if row.log_price < cheapest or math.isnan(cheapest):
             cheapest = row.log_price
+        cheaper = 0
+        for above in range(max(index - PAGE, 0), index):
+            cheaper += rows[above].log_price <= row.log_price
+        row.cheaper_above = math.nan if math.isnan(row.log_price) else math.sqrt(cheaper)
         if index:
             row.price_over_previous = row.log_price - rows[index - 1].log_price
             rows[index - 1].price_over_next = -row.price_over_previous
             rises += row.price_over_previous >= 0
     for row in rows:
-        row.price_trend = ratio(rises, n - 1)
+        row.price_trend = ratio(rises, len(rows) - 1)
 
 
 @subroutine
 def add_progress(rows: Tape, touches: Tape) -> None:
     """People work down a list, so the next click is near, and mostly below, the last."""
     last = second = lowest = math.nan
-    places = placed = 0.0
+    depths = placed = 0.0
     for touch in touches:
         if touch.place > 0:
-            places += math.log(touch.place)
+            depths += math.log(touch.place) - USUAL_LOG_PLACE
             placed += 1
         if touch.index >= 0 and touch.this_session:
             if math.isnan(last):
@@ -68,12 +79,17 @@ def add_progress(rows: Tape, touches: Tape) -> None:
         row = rows[index]
         row.offset_from_last, row.offset_from_second = index - last, index - second
         row.offset_from_lowest = index - lowest
-        row.offset_from_heading = abs(index - (2 * last - second))
-        row.offset_from_habit = abs(row.log_place - ratio(places, placed))
-        row.just_below_last = 1 / (index - last) if index > last else 0.0
-        row.below_last = index > last
-        untouched = math.isnan(row.touched_ago)
-        row.passed_over = untouched and index < lowest
-        row.fresh_above = math.log1p(fresh)
-        fresh += untouched and not row.in_last_list
-        row.place_change = row.log_place - row.place_change
+        row.distance_from_last = math.sqrt(abs(index - last))
+        row.distance_from_heading = abs(index - (2 * last - second))
+        row.just_below_last = 0.0
+        if index > last:
+            row.just_below_last = 1 / (index - last)
+            row.scroll_speed = math.log(index - last) - row.seconds_since_event
+        row.place_once_browsing = row.log_place * (row.touched_here > 0)
+        row.place_habit = row.log_place * depths / (placed + 2)
+        row.fresh_above = math.sqrt(fresh)
+        fresh += math.isnan(row.touched_ago) and not row.in_last_list
+        row.near_touched = 0.0
+        for touch in touches:
+            if touch.index >= 0 and touch.index != index:
+                row.near_touched += 1 / abs(touch.index - index)

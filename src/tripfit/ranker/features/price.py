@@ -15,9 +15,7 @@ FEATURES = (
     "price_over_median",
     "price_from_median",
     "price_rank",
-    "cheapest",
     "median_price",
-    "price_spread",
     "log_days",
     "days_over_mean",
     "daily_price_over_median",
@@ -42,7 +40,7 @@ def _is_cheaper(rows: Tape, left: int, right: int) -> bool:
 
 @subroutine
 def add_list_prices(rows: Tape) -> None:
-    """Quantiles, not moments, so that one mistyped price moves no other item."""
+    """The median, not the mean, so that one mistyped price moves no other item."""
     order = np.empty(len(rows), np.int64)
     priced, days, with_days = 0, 0.0, 0
     for index in range(len(rows)):
@@ -52,19 +50,18 @@ def add_list_prices(rows: Tape) -> None:
         if not math.isnan(rows[index].log_days):
             days += rows[index].log_days
             with_days += 1
-    median = spread = math.nan
+    median = math.nan
     if priced:
         sort_by(_is_cheaper, rows, order[:priced])
         median = (rows[order[(priced - 1) // 2]].log_price + rows[order[priced // 2]].log_price) / 2
-        spread = rows[order[3 * priced // 4]].log_price - rows[order[priced // 4]].log_price
     cheaper = 0
     for rank in range(priced):
         row = rows[order[rank]]
         if row.log_price > rows[order[cheaper]].log_price:
             cheaper = rank
-        row.price_rank, row.cheapest = cheaper / priced, cheaper == 0
+        row.price_rank = cheaper / priced
     for row in rows:
-        row.median_price, row.price_spread = median, spread
+        row.median_price = median
         row.price_over_median = row.log_price - median
         row.price_from_median = abs(row.price_over_median)
         row.days_over_mean = row.log_days - ratio(days, with_days)

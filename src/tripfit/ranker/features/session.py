@@ -12,7 +12,6 @@ from tripfit.ranker.timeline import CLICK, DAY, FILTER, NO_TIME, SHOWN, SORT, Re
 FEATURES = (
     "touched_ago",
     "recency",
-    "touched_last",
     "seconds_since_touch",
     "seconds_since_click",
     "last_kind_here",
@@ -20,15 +19,13 @@ FEATURES = (
     "images",
     "reads",
     "clicks",
-    "clicked_last",
     "searched_for",
-    "returns",
     "dwell",
-    "viewed_not_clicked",
     "booked",
     "times_shown",
     "in_last_list",
     "times_ignored",
+    "last_log_place",
     "price_change",
     "reclick_habit",
 )
@@ -45,7 +42,7 @@ CONTEXT = (
     "refinements",
     "touched_here",
     "overlap",
-    "same_destination",
+    "last_event_here",
 )
 
 
@@ -53,12 +50,10 @@ CONTEXT = (
 def add_touches(rows: Tape, now: Record, touches: Tape) -> None:
     """Counts are in logs, as the first photo says more than the twentieth."""
     for row in rows:
-        row.recency = row.touched_last = row.touched_this_session = row.clicked_last = 0.0
-        row.images = row.reads = row.clicks = row.searched_for = row.returns = row.dwell = 0.0
-        row.viewed_not_clicked = row.booked = row.reclick_habit = 0.0
-    last_click, clicks, clicked = NO_TIME, 0.0, 0
+        row.recency = row.touched_this_session = row.booked = row.reclick_habit = 0.0
+        row.images = row.reads = row.clicks = row.searched_for = row.dwell = 0.0
+    clicks, clicked = 0.0, 0
     for touch in touches:
-        last_click = max(last_click, touch.click_time)
         clicks += touch.clicks
         clicked += touch.clicks > 0
     for ago in range(len(touches)):
@@ -69,15 +64,13 @@ def add_touches(rows: Tape, now: Record, touches: Tape) -> None:
         row.booked = math.log1p(touch.bookings + touch.booked_on_file)
         if math.isnan(touch.events_ago):
             continue
-        row.touched_ago, row.recency, row.touched_last = ago, 1 / (ago + 1), touch.events_ago == 0
+        row.touched_ago, row.recency = ago, 1 / (ago + 1)
         row.seconds_since_touch = log_seconds(touch.time, now.time)
         row.seconds_since_click = log_seconds(touch.click_time, now.time)
         row.last_kind_here, row.touched_this_session = touch.last_kind, touch.this_session
         row.images, row.reads = math.log1p(touch.images), math.log1p(touch.reads)
         row.clicks, row.searched_for = math.log1p(touch.clicks), touch.searches > 0
-        row.clicked_last = touch.clicks > 0 and touch.click_time == last_click
-        row.returns, row.dwell = math.log(max(touch.returns, 1)), math.log1p(touch.dwell)
-        row.viewed_not_clicked = touch.images + touch.reads > 0 and not touch.clicks
+        row.dwell = math.log1p(touch.dwell)
         row.reclick_habit = (touch.clicks > 0) * (clicks - clicked) / (clicks + 1)
 
 
@@ -97,34 +90,34 @@ def add_showings(
             if not row.times_shown:
                 row.in_last_list = ago == 0
                 row.price_change = row.log_price - log_of(item.price, unit)
-                row.place_change = log_of(item.place, 1.0)
+                row.last_log_place = log_of(item.place, 1.0)
             row.times_shown += 1
     for row in rows:
-        row.times_shown = math.log1p(row.times_shown)
+        row.times_shown = math.sqrt(row.times_shown)
         row.times_ignored = row.times_shown * math.isnan(row.touched_ago)
 
 
 @subroutine
 def add_context(rows: Tape, now: Record, tape: Tape, events: Longs, lists: Longs) -> None:
-    overlap = touched = refinements = 0.0
+    overlap = touched = refinements = last_event_here = 0.0
     for row in rows:
         overlap += row.in_last_list
         touched += not math.isnan(row.touched_ago)
+        last_event_here += row.touched_ago == 0 and tape[events[0]].item != UNKNOWN
     for at in events:
         if tape[at].kind == CLICK or tape[at].session != now.session:
             break
         refinements += tape[at].kind == FILTER or tape[at].kind == SORT
     lead_days = math.nan if now.time == NO_TIME else now.days - now.time // DAY
-    last_kind = since_event = since_list = same_destination = math.nan
+    last_kind = since_event = since_list = math.nan
     if len(events):
         last_kind = kind_of(tape[events[0]])
         since_event = log_seconds(tape[events[0]].time, now.time)
     if len(lists):
         since_list = log_seconds(tape[lists[0]].time, now.time)
-        same_destination = tape[lists[0]].item == now.item
     for row in rows:
         row.length, row.sorted, row.lead_days = len(rows), now.detail, lead_days
-        row.last_kind, row.same_destination = last_kind, same_destination
+        row.last_kind, row.last_event_here = last_kind, last_event_here
         row.seconds_since_event, row.seconds_since_list = since_event, since_list
         row.events, row.lists, row.refinements = len(events), len(lists), refinements
         row.touched_here, row.overlap = touched, ratio(overlap, len(rows) * (len(lists) > 0))
