@@ -2,9 +2,13 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+import tripfit
+from tripfit.cli.app import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -29,3 +33,33 @@ def real_data(needs):
     folder = Path(os.environ.get("TRIPFIT_DATA", beside))
     needs(folder.is_dir(), "the real data (set TRIPFIT_DATA)")
     return folder
+
+
+@pytest.fixture(scope="session")
+def agency(tmp_path_factory):
+    """The files of a small simulated agency, and a model trained on all of them."""
+    folder = tmp_path_factory.mktemp("agency")
+    files = tripfit.simulate(folder, travellers=400, items=90, sessions=500)
+    model = tripfit.train(files.bookings, files.catalog, files.searches)
+    model.save(folder / "agency.tripfit")
+    return SimpleNamespace(
+        bookings=files.bookings,
+        catalog=files.catalog,
+        searches=files.searches,
+        model=model,
+        model_file=folder / "agency.tripfit",
+    )
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process, and return its exit status and both outputs."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ending.value.code, out=out, err=err)
+
+    return run

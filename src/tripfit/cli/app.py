@@ -19,6 +19,7 @@ from tripfit.cli import (
     simulate,
     train,
 )
+from tripfit.cli.options import Command
 from tripfit.errors import TripfitError
 
 BAD_INPUT = 2
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, commands in {
+PANELS: dict[str, list[Command]] = {
     "Start": [demo.demo, simulate.simulate, check.check, train.train],
     "Ask a model": [
         recommend.recommend,
@@ -40,7 +41,8 @@ for panel, commands in {
         serve.serve,
     ],
     "Measure": [evaluate.evaluate],
-}.items():
+}
+for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(estimate.app, name="estimate", rich_help_panel="Measure")

@@ -23,6 +23,8 @@ Command = Callable[..., None]
 #: Settings from ``--config`` and flags, ready to pass to the library as keyword options.
 Settings = dict[str, Any]
 
+_TRAINING_COMMANDS = ("check", "train", "evaluate")
+
 
 def option(help: str, *flags: str, metavar: str | None = None, panel: str | None = None) -> Any:
     """A Typer option, with its help first."""
@@ -153,24 +155,32 @@ def _apply_config(context: typer.Context, path: Path | None) -> None:
     """Make the file's values the defaults of this command's options, so that flags win."""
     if path is None:
         return
-    from tripfit.model.options import SETTINGS, read_config
+    from tripfit.model.options import SETTINGS, read_config, refuse_unknown
 
-    values = read_config(path, _command_name(context))
+    named: Any = context  # `estimate` for `tripfit estimate policy`
+    while named.parent.parent:
+        named = named.parent
+    shared, values = read_config(path), read_config(path, named.info_name)
+    own = {name for name, value in values.items() if shared.get(name) != value}
+    siblings = getattr(named.command, "commands", {"": named.command}).values()
+    refuse_unknown(own, SETTINGS.union(*map(_options_of, siblings)), of=f"[{named.info_name}]")
+    if named.info_name not in _TRAINING_COMMANDS and "bookings" not in own:
+        values.pop("bookings", None)  # the training file, not bookings made since
+
     context.default_map = {}
-    for parameter in context.command.params:
-        key = parameter.opts[0].lstrip("-").replace("-", "_")
-        is_option = parameter.opts[0].startswith("-")
-        if is_option and key in values and parameter.name not in SETTINGS:
+    for key, parameter in _options_of(context.command).items():
+        if key in values and parameter.name not in SETTINGS:
             value = values.pop(key)
             several = parameter.multiple and isinstance(value, list)
             texts = [str(each) for each in (value if several else [value])]
-            context.default_map[str(parameter.name)] = texts if parameter.multiple else texts[0]
+            context.default_map[parameter.name] = texts if parameter.multiple else texts[0]
     context.meta["settings"] = {name: values[name] for name in values.keys() & SETTINGS}
 
 
-def _command_name(context: Any) -> str:
-    """``estimate`` for ``tripfit estimate policy``, whatever the program itself is called."""
-    return str(_command_name(context.parent) if context.parent.parent else context.info_name)
+def _options_of(command: Any) -> dict[str, Any]:
+    """A command's options, by the key that each has in a settings file."""
+    flags = {parameter.opts[0]: parameter for parameter in command.params}
+    return {flag.lstrip("-").replace("-", "_"): flags[flag] for flag in flags if flag[0] == "-"}
 
 
 _Config = Annotated[

@@ -34,19 +34,19 @@ def recommend(
 
     Example: tripfit recommend agency.tripfit --user u17 --max-price 1500
     """
-    from tripfit.cli.terminal import deliver
+    from tripfit.cli.terminal import deliver, say
     from tripfit.model.model import load
 
     if user and users:
         raise typer.BadParameter("give --user or --users, not both.")
-    batches = load(model).recommend_batches(
-        user or users,
-        k,
-        bookings=bookings,
-        catalog=catalog,
-        config=settings,
-        seed=settings.get("seed", 0),
-        include_booked=include_booked,
-        **filters,
-    )
-    deliver(batches, out)
+    asked = filters | {"include_booked": include_booked, "bookings": bookings, "catalog": catalog}
+    asked |= {"config": settings, "seed": settings.get("seed", 0)}
+    if cluster is None:
+        deliver(load(model).recommend_batches(user or users, k, **asked), out)
+    elif out is None:
+        raise typer.BadParameter("--cluster writes Parquet files: name their folder with --out.")
+    else:
+        from tripfit.cluster import recommend as recommend_on
+
+        rows = recommend_on(cluster, model, out, user or users, k, **asked)
+        say(f"Wrote {rows:,} rows into {out}")

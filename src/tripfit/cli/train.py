@@ -25,6 +25,13 @@ def train(
     from tripfit.progress import notices
 
     check_destination(out)
-    model = training.train(bookings, catalog, searches, **settings)
+    if cluster is None:
+        model = training.train(bookings, catalog, searches, **settings)
+    else:
+        from tripfit.cluster import train as train_on
+        from tripfit.model.options import resolve
+
+        tables, settled = (bookings, catalog, searches), resolve(None, settings)
+        model = train_on(cluster, *tables, settled.reading, settled.training, scratch=out.parent)
     model.save(out)
     notices.info("Wrote %s: %s", out, model)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 from msgspec.structs import replace
 
 from tripfit.data.messages import Event, EventBatch, RankRequest, parse
 from tripfit.data.queries import read_queries
+from tripfit.data.sources import Source
 from tripfit.data.values import as_text
 from tripfit.errors import DataError
 from tripfit.model.options import checked
@@ -36,7 +37,7 @@ def as_queries(users: Users | None, reading: ReadSettings) -> pl.DataFrame | Non
     if users is None:
         return None
     if isinstance(users, os.PathLike) or hasattr(users, "columns"):
-        return read_queries(users, reading)
+        return read_queries(cast(Source, users), reading)
     if isinstance(users, pl.Series):
         return as_text(users).to_frame("user_id")
     return pl.Series("user_id", as_ids(users), pl.String).to_frame()

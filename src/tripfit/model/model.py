@@ -190,7 +190,7 @@ class Model(Stored, kw_only=True):
     def explain(
         self, user_id: str, item_ids: object, *, events: Rows = (), **filters: Any
     ) -> pl.DataFrame:
-        """The ``score`` that ``recommend`` gives each of these items, and terms that add up to it."""
+        """The ``score`` that ``recommend`` gives each item, and terms that add up to it."""
         return self._from_bookings().explain(
             as_id(user_id), as_ids(item_ids), as_events(events), as_filters(filters)
         )
@@ -244,7 +244,7 @@ def _as_frame(ranked: RankedList) -> pl.DataFrame:
     schema = {"rank": pl.Int32, "item_id": pl.String, "score": pl.Float64, "price": pl.Float64}
     rows = [(item.rank, item.item_id, item.score, item.price) for item in ranked.items]
     frame = pl.DataFrame(rows, schema, orient="row")
-    extras = {
+    extras: dict[str, list[Any]] = {
         "supplier_id": [item.supplier_id for item in ranked.items],
         "propensity": ranked.propensities or [],
         "fallback": [ranked.fallback] * frame.height,

@@ -31,7 +31,7 @@ COMMAND_OPTIONS = frozenset(
     test protocol report json truth against submission cutoff test_share core repeats
     host port log workers redis redis_prefix redis_timeout session_ttl max_sessions
     max_session_megabytes log_megabytes booking_window_days allowed_hosts max_offers experiment
-    point uniform outcome weights clip control share item
+    point uniform outcome weights clip control share
     """.split()  # noqa: SIM905
 )
 
@@ -109,14 +109,17 @@ def checked(group: type[Group], values: Any) -> Group:
 
 
 def refuse_unknown(
-    names: Iterable[str], known: Iterable[str], also_suggest: Iterable[str] = ()
+    names: Iterable[str],
+    known: Iterable[str],
+    also_suggest: Iterable[str] = (),
+    of: str = "tripfit",
 ) -> None:
     """Stop at a misspelt name, which would otherwise be ignored in silence."""
     known = set(known)
     for name in names:
         if name not in known:
             nearest = did_you_mean(name, sorted({*known, *also_suggest}))
-            raise SettingsError(f"There is no setting {name!r}.{nearest}")
+            raise SettingsError(f"{of} has no setting {name!r}.{nearest}")
 
 
 class _Resources(msgspec.Struct):
