@@ -147,8 +147,9 @@ def time_top_k(data, user_factors, item_factors, kind):
         with threadpool_limits(blas_threads, "blas"):
             peer_times.append(best_of(peer_recommend, 2))
     peer_ndcg = data.ndcg(peer.recommend(users, data.train[users], 10)[0])
+    unfiltered = plain_ndcg(data, user_factors, item_factors)
     remark = (
-        f"NDCG@10 {data.ndcg(recommend()):.4f}, or {plain_ndcg(data, user_factors, item_factors):.4f}"
+        f"NDCG@10 {data.ndcg(recommend()):.4f}, or {unfiltered:.4f}"
         f" with no budget or filter; peer {peer_ndcg:.4f}"
     )
     work = f"Top 10 with budget and filters, per user, {factors} {kind} factors"

@@ -2,8 +2,11 @@
 
 Users are taken ``LANES`` at a time. For each panel of items, one vector with a *user* in each lane
 bounds their scores there. Only those whose bound reaches their k-th score so far then score the
-panel, with an *item* in each lane, while it is in the nearest cache. The pruning is exact: a bound
-adds its terms in the score's own order, and rounding cannot reverse an inequality.
+panel, with an *item* in each lane, while it is in the nearest cache. They add the cheap terms
+first, and stop as soon as the bound on the remaining ones leaves every item short.
+
+The pruning is exact: a bound adds its terms in the score's own order, and rounding cannot reverse
+an inequality.
 """
 
 from typing import NamedTuple
@@ -46,8 +49,8 @@ from tripfit.kernels.vector import (
 #: The columns of ``Users.wishes``. A cost takes two.
 MAX_PRICE, MAX_DAYS, GROUP, COST, TOP_SIMILARITY, WISHES = 0, 1, 2, 3, 5, 6
 #: The lines of ``Scratch.lanes`` after the two caps. The user's own columns come last.
-KTH_SCORE, REACH, TOP_GROUP_TERM, BOUND, COLUMNS = range(2, 7)
-_ZERO = np.float32(0)
+KTH_SCORE, REACH, TOP_GROUP_TERM, COLUMNS = range(2, 6)
+_ZERO, _TINY = np.float32(0), np.float32(1e-30)
 
 
 class Items(NamedTuple):
@@ -57,6 +60,8 @@ class Items(NamedTuple):
     slots: NDArray[np.int32]
     groups: NDArray[np.int32]
     eligible: NDArray[np.uint8]  # empty if all are
+    factors: int
+    similarity: Similarity
 
 
 class Users(NamedTuple):
@@ -77,8 +82,8 @@ class Scratch(NamedTuple):
     """The state of the users in hand, each of whom has a lane."""
 
     heaps: NDArray[np.int64]  # lane × k
-    item_terms: NDArray[np.float32]  # lane × slot, zeroed again as the scan passes
-    touched: NDArray[np.uint8]  # panel × lane: whether it has item terms
+    item_terms: NDArray[np.float32]  # panel × lane × item, zeroed again as the scan passes
+    lifts: NDArray[np.float32]  # panel × lane: a bound on the item terms, 0 only if there are none
     group_terms: NDArray[np.float32]  # lane × (group + 1)
     lanes: NDArray[np.float32]  # line × lane
     scores: NDArray[np.float32]  # one panel's
@@ -87,8 +92,6 @@ class Scratch(NamedTuple):
 @kernel
 def scan(
     items: Items,
-    factors: int,
-    similarity: Similarity,
     users: Users,
     terms: Terms,
     scratch: Scratch,
@@ -100,11 +103,11 @@ def scan(
     for first in range(0, count, LANES):
         in_hand = min(LANES, count - first)
         for lane in range(in_hand):
-            _take_user(users, first + lane, factors, pointer(scratch.lanes, lane))
+            _take_user(users, first + lane, items.factors, pointer(scratch.lanes, lane))
             _spread_item_terms(terms, first + lane, items.slots, scratch, lane)
             _spread_group_terms(terms.groups, first + lane, scratch, lane)
         for panel in range(len(items.lines)):
-            _scan_panel(items, panel, factors, similarity, users, first, in_hand, scratch)
+            _scan_panel(items, panel, users, first, in_hand, scratch)
         for lane in range(in_hand):
             user = first + lane
             heap = pointer(scratch.heaps, lane * k)
@@ -138,108 +141,106 @@ def _take_user(users: Users, user: int, factors: int, lane: Pointer) -> None:
 def _spread_item_terms(
     terms: Terms, user: int, slots: NDArray[np.int32], scratch: Scratch, lane: int
 ) -> None:
-    sums = pointer(scratch.item_terms, lane * scratch.item_terms.shape[1])
-    touched = pointer(scratch.touched, lane)
+    sums = pointer(scratch.item_terms, lane * PANEL)
+    lifts, stride = pointer(scratch.lifts, lane), len(scratch.heaps) * PANEL
     linked, strengths = pointer(terms.neighbours.columns, 0), pointer(terms.neighbours.values, 0)
     for entry in _entries(terms.history, user):
         weight = terms.history.values[entry]
         for link in _entries(terms.neighbours, terms.history.columns[entry]):
-            _add_term(sums, touched, linked[link], weight * strengths[link])
+            _add_term(sums, stride, lifts, linked[link], weight * strengths[link])
     named, values = pointer(terms.items.columns, 0), pointer(terms.items.values, 0)
     for entry in _entries(terms.items, user):
-        _add_term(sums, touched, pointer(slots, 0)[named[entry]], values[entry])
+        _add_term(sums, stride, lifts, pointer(slots, 0)[named[entry]], values[entry])
 
 
 @subroutine
-def _add_term(sums: Pointer, touched: Pointer, slot: int, term: np.float32) -> None:
-    sums[slot] += term
-    touched[np.uint32(slot) // PANEL * LANES] = 1
+def _add_term(sums: Pointer, stride: int, lifts: Pointer, slot: int, term: np.float32) -> None:
+    panel, item = np.int64(np.uint32(slot) // PANEL), slot & PANEL - 1
+    sums[panel * stride + item] = added = sums[panel * stride + item] + term
+    added, lift = added if added > _TINY else _TINY, lifts[panel * LANES]
+    lifts[panel * LANES] = added if added > lift else lift
 
 
 @subroutine
 def _spread_group_terms(groups: Sparse, user: int, scratch: Scratch, lane: int) -> None:
     sums = pointer(scratch.group_terms, lane * scratch.group_terms.shape[1] + 1)
-    top = _ZERO
+    named, values, top = pointer(groups.columns, 0), pointer(groups.values, 0), _ZERO
     for entry in _entries(groups, user):
-        group = groups.columns[entry]
-        sums[group] += groups.values[entry]
-        top = sums[group] if sums[group] > top else top
+        sums[named[entry]] += values[entry]
+    for entry in _entries(groups, user):
+        top = sums[named[entry]] if sums[named[entry]] > top else top
     scratch.lanes[TOP_GROUP_TERM, lane] = top
 
 
 @subroutine
-def _bound_panel(bounds: Pointer, boxes: int, lanes: Pointer) -> Vector:
-    """For each user, a score that no item of the panel passes, item terms apart."""
-    bound = load(lanes, REACH * LANES, LANES) * bounds[RADIUS]
+def _hopeful_lanes(bounds: Pointer, boxes: int, lifts: Pointer, lanes: Pointer) -> int:
+    """A bit for each user whose k-th score some item of the panel might reach."""
+    bound = broadcast(_ZERO, LANES)
     for box in range(boxes):
         weights = load(lanes, (COLUMNS + box) * LANES, LANES)
         low, high = weights * bounds[BOXES + 2 * box], weights * bounds[BOXES + 2 * box + 1]
         bound += select(low > high, low, high)
-    too_dear = load(lanes, MAX_PRICE * LANES, LANES) < bounds[LOWEST_PRICE]
-    too_long = load(lanes, MAX_DAYS * LANES, LANES) < bounds[FEWEST_DAYS]
-    bound = bound + bounds[TOP_BIAS] + load(lanes, TOP_GROUP_TERM * LANES, LANES)
-    return select(too_dear | too_long, -np.inf, bound)
+    bound = bound + bounds[TOP_BIAS] + load(lifts, 0, LANES)
+    bound += load(lanes, TOP_GROUP_TERM * LANES, LANES)
+    bound += load(lanes, REACH * LANES, LANES) * bounds[RADIUS]
+    affordable = load(lanes, MAX_PRICE * LANES, LANES) >= bounds[LOWEST_PRICE]
+    short_enough = load(lanes, MAX_DAYS * LANES, LANES) >= bounds[FEWEST_DAYS]
+    reaches = bound >= load(lanes, KTH_SCORE * LANES, LANES)
+    return int(lane_bits(reaches & affordable & short_enough))
 
 
 @subroutine
 def _scan_panel(
-    items: Items,
-    panel: int,
-    factors: int,
-    similarity: Similarity,
-    users: Users,
-    first: int,
-    in_hand: int,
-    scratch: Scratch,
+    items: Items, panel: int, users: Users, first: int, in_hand: int, scratch: Scratch
 ) -> None:
     """Offer the panel's items to each user in hand who might take one."""
     columns, start, lanes = users.vectors.shape[1], panel * PANEL, pointer(scratch.lanes, 0)
     bounds = pointer(items.bounds, panel * items.bounds.shape[1])
-    bound = _bound_panel(bounds, columns - factors, lanes)
-    marks = load(scratch.touched, panel * LANES, LANES)
-    touched = lane_bits(marks != 0)
-    waiting = touched | lane_bits(bound >= load(lanes, KTH_SCORE * LANES, LANES))
-    waiting &= (1 << in_hand) - 1
-    if not waiting:
-        return
-    store(scratch.touched, panel * LANES, marks & 0)
-    store(lanes, BOUND * LANES, bound)
-    lines, bias = pointer(items.lines, start * (VECTORS + columns)), broadcast(_ZERO, PANEL)
-    bias_read = False
-    while waiting:
+    lines, groups = pointer(items.lines, start * (VECTORS + columns)), pointer(items.groups, start)
+    terms = pointer(scratch.item_terms, start * len(scratch.heaps))
+    lifts = pointer(scratch.lifts, panel * LANES)
+    waiting = _hopeful_lanes(bounds, columns - items.factors, lifts, lanes) & (1 << in_hand) - 1
+    eligible = _eligible(items, start) if waiting else 0
+    while waiting and eligible:
         lane = lowest_bit(waiting)
         waiting &= waiting - 1
-        kth, terms = pointer(lanes, KTH_SCORE * LANES + lane), broadcast(_ZERO, PANEL)
-        if touched >> lane & 1:
-            spread = pointer(scratch.item_terms, lane * len(items.rows) + start)
-            terms = load(spread, 0, PANEL)
-            store(spread, 0, broadcast(_ZERO, PANEL))
-            if not lane_bits(terms + lanes[BOUND * LANES + lane] >= kth[0]):
-                continue
-        if not bias_read:
-            bias, bias_read = _eligible_bias(items, lines, start), True
-        wishes = pointer(users.wishes, (first + lane) * WISHES)
-        allowed = _in_group(pointer(items.groups, start), wishes[GROUP])
+        own, wishes = pointer(lanes, lane), pointer(users.wishes, (first + lane) * WISHES)
+        allowed = eligible & _in_group(groups, wishes[GROUP])
         if not allowed:
             continue
+        kth, top_taste = own[KTH_SCORE * LANES], own[REACH * LANES] * bounds[RADIUS]
         vector = pointer(users.vectors, (first + lane) * columns)
-        scores = _taste(lines, vector, columns, similarity, wishes) + bias
+        scores = _dots(lines, vector, items.factors, columns) + load(lines, BIAS * PANEL, PANEL)
+        scores += load(terms, lane * PANEL, PANEL)
+        if not allowed & lane_bits(scores + own[TOP_GROUP_TERM * LANES] + top_taste >= kth):
+            continue
         if scratch.group_terms.shape[1] > 1:
-            groups = load(items.groups, start, PANEL)
-            scores += gather(scratch.group_terms, lane * scratch.group_terms.shape[1], groups)
-        scores += terms
-        offered = allowed & lane_bits(scores >= kth[0])
-        if offered:
-            offered &= _within_caps(lines, wishes)
+            table = lane * scratch.group_terms.shape[1]
+            scores += gather(scratch.group_terms, table, load(groups, 0, PANEL))
+            if not allowed & lane_bits(scores + top_taste >= kth):
+                continue
+        scores += _taste(lines, vector, items.factors, items.similarity, wishes)
+        allowed &= lane_bits(scores >= kth)
+        if allowed:
+            offered = allowed & _within_caps(lines, wishes)
             _offer(scores, offered, pointer(items.rows, start), scratch, lane)
+    _clear_terms(terms, lifts)
 
 
 @subroutine
-def _eligible_bias(items: Items, lines: Pointer, start: int) -> Vector:
-    bias = load(lines, BIAS * PANEL, PANEL)
-    if len(items.eligible):
-        return select(gather(items.eligible, 0, load(items.rows, start, PANEL)) != 0, bias, -np.inf)
-    return bias
+def _clear_terms(terms: Pointer, lifts: Pointer) -> None:
+    touched = lane_bits(load(lifts, 0, LANES) > 0)
+    store(lifts, 0, broadcast(_ZERO, LANES))
+    while touched:
+        store(terms, lowest_bit(touched) * PANEL, broadcast(_ZERO, PANEL))
+        touched &= touched - 1
+
+
+@subroutine
+def _eligible(items: Items, start: int) -> int:
+    if not len(items.eligible):
+        return -1
+    return int(lane_bits(gather(items.eligible, 0, load(items.rows, start, PANEL)) != 0))
 
 
 @subroutine
@@ -255,20 +256,26 @@ def _within_caps(lines: Pointer, wishes: Pointer) -> int:
 
 
 @subroutine
-def _taste(
-    lines: Pointer, vector: Pointer, columns: int, similarity: Similarity, wishes: Pointer
-) -> Vector:
+def _dots(lines: Pointer, vector: Pointer, first: int, stop: int) -> Vector:
     even = odd = broadcast(_ZERO, PANEL)  # Two sums, so that neither waits for its last step.
-    for column in range(0, columns - 1, 2):
+    for column in range(first, stop - 1, 2):
         even = fma(load(lines, (VECTORS + column) * PANEL, PANEL), vector[column], even)
         odd = fma(load(lines, (VECTORS + column + 1) * PANEL, PANEL), vector[column + 1], odd)
-    if columns & 1:
-        even = fma(load(lines, (VECTORS + columns - 1) * PANEL, PANEL), vector[columns - 1], even)
+    if (stop - first) & 1:
+        even = fma(load(lines, (VECTORS + stop - 1) * PANEL, PANEL), vector[stop - 1], even)
+    return even + odd
+
+
+@subroutine
+def _taste(
+    lines: Pointer, vector: Pointer, factors: int, similarity: Similarity, wishes: Pointer
+) -> Vector:
+    dots = _dots(lines, vector, 0, factors)
     if not similarity.decay:
-        return even + odd
+        return dots
     across = load(lines, COSTS * PANEL, PANEL) - wishes[COST]
     down = load(lines, (COSTS + 1) * PANEL, PANEL) - wishes[COST + 1]
-    return (even + odd) * similarity_at(similarity, fma(across, across, down * down))
+    return dots * similarity_at(similarity, fma(across, across, down * down))
 
 
 @subroutine

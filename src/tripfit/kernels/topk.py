@@ -12,7 +12,7 @@ from tripfit.kernels import scan
 from tripfit.kernels.heap import VACANT
 from tripfit.kernels.panels import COSTS, PANEL, VECTORS, ItemPanels, Links
 from tripfit.kernels.sparse import Sparse, plain
-from tripfit.kernels.vector import LANES
+from tripfit.kernels.vector import LANES, aligned_zeros
 
 _NO_ROWS = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
 _ALL_ELIGIBLE = np.zeros(0, np.uint8)
@@ -49,16 +49,15 @@ def top_k(
     terms = _NO_ROWS if item_terms is None else Sparse(*item_terms).checked(items, users)
     by_group, n_groups = _checked_groups(group_terms, panels, users)
     in_hand = min(users, LANES)
+    layout = panels.lines, panels.bounds, panels.rows, panels.slots, panels.groups
     scan.scan(
-        scan.Items(panels.lines, panels.bounds, panels.rows, panels.slots, panels.groups, flags),
-        panels.factors,
-        panels.similarity,
+        scan.Items(*layout, flags, panels.factors, panels.similarity),
         scan.Users(vectors, _wishes(panels, users, max_price, max_days, group, user_costs)),
         scan.Terms(terms, history, neighbours, by_group),
         scan.Scratch(
             heaps=np.full((in_hand, k), VACANT),
-            item_terms=np.zeros((in_hand, len(panels.rows)), np.float32),
-            touched=np.zeros((len(panels.lines), LANES), np.uint8),
+            item_terms=aligned_zeros((len(panels.lines), in_hand, PANEL)),
+            lifts=np.zeros((len(panels.lines), LANES), np.float32),
             group_terms=np.zeros((in_hand, n_groups + 1), np.float32),
             lanes=np.zeros((scan.COLUMNS + panels.columns, LANES), np.float32),
             scores=np.empty(PANEL, np.float32),
