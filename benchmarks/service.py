@@ -17,12 +17,12 @@ from unittest import mock
 import httpx
 import numpy as np
 import psutil
-from tripfit.model.training import fit
 
 from benchmarks import harness
 from benchmarks.harness import Timing, duration
 from benchmarks.servers import HOST, free_port, listening, redis_server, tripfit_server
 from tripfit.data.messages import Item, RankRequest
+from tripfit.model.training import fit
 from tripfit.ranker.forest import Forest
 from tripfit.settings import ReadSettings, TrainSettings
 from tripfit.simulation import Market

@@ -135,7 +135,7 @@ def test_a_log_of_format_1_still_reads_and_restarts(start, log, clock, caplog):
     shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-1" / "service-log", log)
     logged = read_service_log(log)
     lists, impressions = logged.searches.lists, logged.searches.impressions
-    assert (lists.height, impressions.height, logged.searches.actions.height) == COUNTS
+    assert (lists.height, impressions.height, logged.searches.actions.height) == (9, 183, 22)
     assert logged.arm_weights == {"plain": 1, "explore": 1}
     assert impressions["propensity"].min() < 1
     assert logged.bookings["cancelled"].sum() == 1
@@ -149,6 +149,6 @@ def test_a_log_of_format_1_still_reads_and_restarts(start, log, clock, caplog):
         .is_in([key[1:] for key in engine.state.sessions.folders])
         .all()
     )
-    assert SOLD_OUT not in [item.item_id for item in recommend(engine, k=500).items]
+    assert "sim-i00000" not in [item.item_id for item in recommend(engine, k=500).items]
     kept = logged.bookings.filter(~pl.col("cancelled"))["user_id"][0]
     assert engine.budget(kept).n_bookings > start(log=log.parent / "empty").budget(kept).n_bookings

@@ -44,7 +44,7 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
 
     @get("/metrics")
     async def metrics() -> Response[bytes]:
-        return Response(worker.metrics(), headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
+        return Response(worker.scrape(), headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
 
     @get(["/schema", "/schema/openapi.json"])
     async def schema() -> dict[str, Any]:

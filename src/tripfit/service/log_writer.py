@@ -12,6 +12,7 @@ import msgspec
 from tripfit.data import log_records
 from tripfit.data.log_records import Header, ListServed, Place, Record
 from tripfit.errors import SettingsError, TripfitError
+from tripfit.progress import notices
 from tripfit.service.settings import ServeSettings
 
 #: The log names travellers, so it is not for every account on the machine.
@@ -103,6 +104,8 @@ class LogWriter:
         self._day, self._spoilt = now.date(), False
 
     def _unavailable(self, error: OSError) -> Unavailable:
+        if self.fault is None and self._file:
+            notices.warning(f"Cannot write to {self.folder}: {error.strerror}. Answering 503.")
         self.fault = f"The log cannot be written: {error.strerror}."
         return Unavailable(f"{self.fault} Make room for it, then try again.")
 

@@ -131,7 +131,8 @@ class Store:
         folder.size += growth
         self.size += growth
         while len(self.folders) > self._max_folders or self.size > self._max_bytes:
-            self._evict(next(iter(self.folders)), "full")
+            oldest = next(iter(self.folders))
+            self._evict(oldest, "full" if self.get(oldest, folder.touched) else "expired")
 
     def _evict(self, key: str, cause: str) -> None:
         self.size -= self.folders.pop(key).size

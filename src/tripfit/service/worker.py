@@ -3,7 +3,7 @@
 import asyncio
 import gc
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -97,7 +97,7 @@ class Worker:
             problems=[fault, *problems] if fault else problems,
         )
 
-    def metrics(self) -> bytes:
+    def scrape(self) -> bytes:
         own = list(self._samples())
         return metrics.exposition(self._board.read(own) if self._board else {"": own})
 
@@ -130,6 +130,9 @@ class Worker:
     async def _tidy(self) -> None:
         now, state = self.engine.clock(), self.engine.state
         self.engine.log.review(now)
+        if self.engine.log.fault:  # a load balancer sends nothing until /healthz has recovered
+            with suppress(Unavailable):
+                self.engine.record([])
         for store in (state.sessions, state.bookings):
             while store.expire(now.timestamp(), _EXPIRIES_AT_ONCE) == _EXPIRIES_AT_ONCE:
                 await asyncio.sleep(0)
