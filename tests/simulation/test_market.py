@@ -71,6 +71,7 @@ def test_the_catalogue_spans_the_stated_range_and_never_expires():
     assert (catalog["days"].min(), catalog["days"].max()) == (1, 20)
     assert catalog["start_date"].is_null().all()
     assert catalog.select(pl.col("name").str.contains(pl.col("destination")).all()).item()
+    assert catalog["name"].is_unique().all()
     assert 0.02 < 1 - catalog["available"].mean() < 0.06
 
 

@@ -75,17 +75,11 @@ def _wording(inventory: Inventory) -> pl.DataFrame:
             "title": words(_TITLES, 4 * inventory.theme + one_of(4, 0)),
             "pastime": words(_PASTIMES, 4 * inventory.theme + one_of(4, 1)),
             "second_pastime": words(_PASTIMES, 4 * inventory.second_theme + one_of(4, 2)),
-            "form": words(_FORMS, one_of(len(_FORMS), 3)),
+            "form": one_of(len(_FORMS), 3),
             "first": words(_HOTEL_FIRSTS, one_of(len(_HOTEL_FIRSTS), 4)),
-            "second": words(_HOTEL_SECONDS, one_of(len(_HOTEL_SECONDS), 5)),
             "house": words(_HOTEL_KINDS, grade),
             "grade": words(_TOUR_GRADES, grade),
         }
-    )
-    name = (
-        pl.when(pl.col("kind") == "hotel")
-        .then(pl.format("{} {} {}, {}", "first", "second", "house", "destination"))
-        .otherwise(pl.format("{} {}: {} {}", "grade", "destination", "title", "form"))
     )
     description = pl.format(
         "A {} {}-day {} in {}, with {} and {}.",
@@ -98,5 +92,20 @@ def _wording(inventory: Inventory) -> pl.DataFrame:
     )
     tags = pl.concat_list("theme", "second_theme", "comfort", "kind").list.sort()
     return parts.select(
-        "destination", "days", "kind", name=name, description=description, tags=tags
+        "destination", "days", "kind", name=_name(), description=description, tags=tags
+    )
+
+
+def _name() -> pl.Expr:
+    """Items that would share a name take the next last word in turn, and then a number too."""
+    is_hotel = pl.col("kind") == "hotel"
+    alike = ("destination", "grade", pl.when(is_hotel).then("first").otherwise("title"))
+    earlier = pl.int_range(pl.len()).over(alike)
+    form, lap = (pl.first("form").over(alike) + earlier) % len(_FORMS), earlier // len(_FORMS)
+    number = pl.when(lap > 0).then(pl.format(" {}", lap + 1)).otherwise(pl.lit(""))
+    second, last = (form.replace_strict(dict(enumerate(of))) for of in (_HOTEL_SECONDS, _FORMS))
+    return (
+        pl.when(is_hotel)
+        .then(pl.format("{} {} {}{}, {}", "first", second, "house", number, "destination"))
+        .otherwise(pl.format("{} {}: {} {}{}", "grade", "destination", "title", last, number))
     )
