@@ -38,23 +38,31 @@ def derive_catalog(bookings: pl.DataFrame) -> pl.DataFrame:
     """What bookings say of each item: its usual recent price and length, and latest description."""
     described = [name for name in CATALOG if name in bookings.columns and name not in _DEPARTURE]
     told = [name for name in described if bookings[name].count()]
-    rows = bookings.select("item_id", "timestamp", *told)
-    # All the bookings at the cut-off's instant count, so that row order cannot matter.
-    cutoff = pl.col("timestamp").top_k(_RECENT_BOOKINGS).min()
-    summaries = []
+    latest = _latest(bookings.select("item_id", "timestamp", *told))
+    items = latest.select(pl.col("item_id").unique())
     for name in told:
-        known = rows.filter(pl.col(name).is_not_null())
-        numeric = CATALOG[name] == pl.Float64
-        since = (cutoff if numeric else pl.col("timestamp").max()).over("item_id")
-        recent = known.filter((pl.col("timestamp") >= since) | since.is_null())
-        usual = pl.col(name).median() if numeric else pl.col(name).max()
-        summaries.append(recent.group_by("item_id").agg(usual))
-    items = rows.select(pl.col("item_id").unique())
-    for summary in summaries:
-        items = items.join(summary, on="item_id", how="left")
+        # Where the latest bookings are silent, earlier ones may know.
+        gaps = bookings[name].has_nulls()
+        rows = (
+            _latest(bookings.select("item_id", "timestamp", name).drop_nulls(name))
+            if gaps
+            else latest
+        )
+        value = pl.col(name)
+        last = value.sort_by("timestamp", name).last()
+        usual = rows.group_by("item_id").agg(value.median() if CATALOG[name].is_float() else last)
+        items = items.join(usual, on="item_id", how="left")
     if "tags" in told:
         items = items.with_columns(pl.col("tags").str.split("|"))
     return conform(items, CATALOG).sort("item_id")
+
+
+def _latest(bookings: pl.DataFrame) -> pl.DataFrame:
+    """Each item's latest bookings. All that tie for last count, so that row order cannot matter."""
+    if not bookings["timestamp"].count():
+        return bookings
+    since = pl.col("timestamp").to_physical().fill_null(-(2**62))
+    return bookings.filter(since >= since.top_k(_RECENT_BOOKINGS).min().over("item_id"))
 
 
 def _items(sheet: Sheet) -> pl.DataFrame:

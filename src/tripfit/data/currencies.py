@@ -32,7 +32,7 @@ def in_one_currency(
 
     ``marks`` has each amount's symbol or code, and ``place`` locates the first row of a mask.
     """
-    keep, met = journal.settings.currency, journal.currencies
+    keep = journal.settings.currency
     for mark in marks.filter(amounts.is_not_null()).drop_nulls().unique(maintain_order=True):
         if mark.lower() in MISSING:
             continue
@@ -43,14 +43,20 @@ def in_one_currency(
                 f"{keep} is kept (the first: {place(rows)})."
             )
             amounts = amounts.set(rows, None)
-        elif other := next((known for known in met if not _agree(known, code)), None):
+        elif code not in journal.currencies:
+            meet_currency(journal, code, place(rows))
+    return amounts
+
+
+def meet_currency(journal: Journal, code: str, place: str) -> None:
+    """Note a currency, or refuse it if it is not the one met so far."""
+    for other, other_place in journal.currencies.items():
+        if not _agree(other, code):
             raise DataError(
-                f"Prices mix currencies: {other} ({met[other]}) and {code} ({place(rows)}). "
+                f"Prices mix currencies: {other} ({other_place}) and {code} ({place}). "
                 f"Convert them to one, or keep only one's prices with --currency {other}."
             )
-        elif code not in met:
-            met[code] = place(rows)
-    return amounts
+    journal.currencies.setdefault(code, place)
 
 
 def _code(mark: str) -> str:

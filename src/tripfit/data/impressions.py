@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from tripfit.data.arrays import Longs
 from tripfit.data.cells import Cells
 from tripfit.data.columns import SINGLE_IMPRESSION_TABLE
 from tripfit.data.journal import counted
@@ -61,39 +62,63 @@ def _each_its_own_list(shown: pl.DataFrame) -> pl.DataFrame:
 
 def _grouped(shown: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The lists in time order, and the impressions in theirs, with ``#list`` to tie them."""
-    # Of a column that should be the same throughout a list, the least is taken.
+    owners, firsts = _list_of_each(shown["list_id"])
+    require_modest_lists(shown["list_id"].gather(firsts), pl.Series(np.bincount(owners)))
     shared = [name for name in LISTS if name in shown.columns and name != "list_id"]
-    lists = (
-        shown.lazy()
-        .group_by("list_id")
-        .agg(
-            *map(pl.min, shared),
-            length=pl.len(),
-            **{f"#last {name}": pl.max(name) for name in ("session_id", "user_id")},
-        )
-        .sort(*WHEN, "list_id")
-        .collect()
+    lists = pl.DataFrame(
+        [shown["list_id"].gather(firsts), *(_of_list(shown, n, owners, firsts) for n in shared)]
     )
-    require_modest_lists(lists["list_id"], lists["length"])
-    _require_one_visitor(lists)
-    numbers = lists.select("list_id").with_row_index("#list")
-    shown = shown.drop(shared).join(numbers, on="list_id", maintain_order="left")
-    shown = _once_each(shown)
-    keys = shown.select("#list", "input_position", "item_id")
-    order = keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()
+    in_time = lists.select(pl.arg_sort_by(*WHEN, "list_id")).to_series().to_numpy()
+    numbers = pl.Series("#list", np.argsort(in_time).astype(np.int32)[owners])
+    shown = _once_each(shown.drop(shared).with_columns(numbers))
+    order = _order_within_lists(shown, "input_position")
     lengths = np.bincount(shown["#list"].to_numpy(), minlength=lists.height)
-    return lists.drop("^#last.*$").with_columns(length=lengths), shown[order]
+    if (np.diff(order) < 0).any():
+        shown = shown[order]
+    return lists[in_time].with_columns(length=lengths), shown
 
 
-def _require_one_visitor(lists: pl.DataFrame) -> None:
-    for name in ("session_id", "user_id"):
-        mixed = lists.filter(pl.col(name) != pl.col(f"#last {name}"))
-        if mixed.height:
-            list_id, one, other = mixed.select("list_id", name, f"#last {name}").row(0)
-            raise DataError(
-                f"The list {list_id!r} has rows of {name} {one!r} and of {other!r}. Give every "
-                "list shown its own list_id, across all sessions and files."
-            )
+def _list_of_each(list_ids: pl.Series) -> tuple[Longs, Longs]:
+    """A number for each row's list, and a row of each list. Most logs come in runs of one list."""
+    runs = list_ids.rle().struct.unnest()
+    lengths = runs["len"].to_numpy().astype(np.int64)
+    numbers = runs["value"].rank("dense").to_numpy().astype(np.int64) - 1
+    firsts = np.empty(numbers.max(initial=-1) + 1, dtype=np.int64)
+    firsts[numbers] = np.cumsum(lengths) - lengths
+    return np.repeat(numbers, lengths), firsts
+
+
+def _of_list(shown: pl.DataFrame, name: str, owners: Longs, firsts: Longs) -> pl.Series:
+    """Each list's value of a column that should not vary within one. If it does, the least."""
+    values = shown[name].gather(firsts)
+    if values.gather(owners).equals(shown[name]):
+        return values
+    ends = (
+        shown.select("list_id", name)
+        .group_by("list_id")
+        .agg(least=pl.min(name), most=pl.max(name))
+        .sort("list_id")
+    )
+    mixed = ends.filter(pl.col("least") != pl.col("most"))
+    if name in ("session_id", "user_id") and mixed.height:
+        list_id, one, other = mixed.row(0)
+        raise DataError(
+            f"The list {list_id!r} has rows of {name} {one!r} and of {other!r}. Give every "
+            "list shown its own list_id, across all sessions and files."
+        )
+    return ends["least"].alias(name)
+
+
+def _order_within_lists(shown: pl.DataFrame, position: str) -> Longs:
+    """The rows by list, then position, then item id. Comparing ids is slow, and seldom needed."""
+    places = shown[position].to_numpy()
+    if (np.isfinite(places) & (places == np.floor(places)) & (places < 2**32)).all():
+        keys = shown["#list"].to_numpy().astype(np.int64) << 32 | places.astype(np.int64)
+        order = np.argsort(keys, kind="stable")
+        if np.diff(keys[order]).all():
+            return order
+    by = pl.arg_sort_by("#list", position, "item_id", nulls_last=True)
+    return shown.select(by.cast(pl.Int64)).to_series().to_numpy()
 
 
 def _once_each(shown: pl.DataFrame) -> pl.DataFrame:
@@ -123,8 +148,7 @@ def _ranked(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
     elif position.equals(shown["input_position"]):
         position = ranks
     elif position.count():
-        by_position = shown.select(pl.arg_sort_by("#list", "position", "item_id", nulls_last=True))
-        position = ranks.clone().scatter(by_position.to_series(), ranks)
+        position = ranks.clone().scatter(_order_within_lists(shown, "position"), ranks)
     return conform(
         shown.drop("#list").with_columns(
             position=pl.when(pl.col("position").is_not_null()).then(position),

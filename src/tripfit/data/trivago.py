@@ -10,6 +10,7 @@ import polars as pl
 from tripfit.data.cells import Cells
 from tripfit.data.journal import counted
 from tripfit.data.limits import require_modest_lists
+from tripfit.data.page_draw import page_draws
 from tripfit.data.sheets import FILE, ROW, Sheet
 from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, WHEN, Searches, conform
 from tripfit.data.values import as_text
@@ -31,10 +32,11 @@ _ACTIONS = {
     "change of sort order": ("sort", None),
 }
 _KIND = pl.Enum(list(_ACTIONS))
+_VIEWS = [kind for kind, (action, _) in _ACTIONS.items() if action == "view"]
 _EVENT = pl.Schema({name: ACTIONS[name] for name in ("user_id", "session_id", *WHEN)})
 _PAGE = ("impressions", "prices", "city", "platform", "device", "current_filters")
 _SORT_ORDER = r"(?:^|\|)((?:Sort [bB]y|Focus on) [^|]+|Best Value)"
-_LISTS_AT_ONCE = 100_000
+_LISTS_AT_ONCE, _EVENTS_AT_ONCE = 40_000, 1_000_000
 
 #: What names a clickout, in the log, in a submission and in the ground truth alike.
 LIST_ID = pl.format("{}:{}:{}", "session_id", pl.col("timestamp").dt.epoch("s"), "step")
@@ -48,7 +50,9 @@ def read_trivago(sheet: Sheet) -> Searches:
         clickout_timestamp=pl.col("timestamp").dt.epoch("s"), clickout_step="step"
     )
     if not sheet.journal.settings.challenge:
-        lists = lists.with_columns(_page_draws(events, clickouts))
+        lists = lists.with_columns(page_draws(events, events["kind"].is_in(_VIEWS), clickouts))
+    actions = _actions(events, clickouts["#event"])
+    del events  # the largest table, and the impressions are still to come
     lists = lists.sort(*WHEN, "list_id")
     impressions, lengths = _impressions(sheet, lists)
     lists = lists.select(
@@ -63,11 +67,12 @@ def read_trivago(sheet: Sheet) -> Searches:
     clicks = impressions.filter("clicked").select("list_id", "price")
     if strays := int(lists["labelled"].sum()) - clicks.height:
         notices.info(f"The hotel clicked is not in its list in {counted(strays, 'clickout')}.")
-    prices = clickouts.select("list_id").join(clicks, "list_id", "left", maintain_order="left")
+    clicks = clickouts.select("list_id").join(clicks, "list_id", "left", maintain_order="left")
+    actions = [part.hstack([c.gather(part["#click"]) for c in clicks]) for part in actions]
     return Searches(
         conform(lists, LISTS),
         conform(impressions, IMPRESSIONS),
-        _actions(events, clickouts["#event"], prices),
+        conform(pl.concat(actions).drop("#click"), ACTIONS),
     )
 
 
@@ -125,38 +130,6 @@ def _clickouts(sheet: Sheet, events: pl.DataFrame) -> pl.DataFrame:
     return clickouts
 
 
-def _page_draws(events: pl.DataFrame, clickouts: pl.DataFrame) -> pl.DataFrame:
-    """When each clickout's page was drawn: just after the last row that was not on that page.
-
-    A row is on the page of its session's next clickout if it is a view of one of that page's
-    hotels, or a clickout on the same list. The draw takes the time of the row before the run,
-    because the run's own times would tell how long the visitor looked.
-    """
-    at = clickouts["#event"].to_numpy()
-    rows = np.arange(at[-1] if len(at) else 0)
-    following = np.searchsorted(at, rows, side="right")
-    sessions = events["session_id"].rle_id().to_numpy()
-    on_page = np.zeros(len(rows), dtype=bool)
-    pages = clickouts["impressions"].str.replace_all(" ", "", literal=True)
-    on_page[at[:-1]] = (pages == pages.shift(-1))[:-1].to_numpy()
-    is_view = events["kind"].is_in([kind for kind in _ACTIONS if kind.startswith("interaction")])
-    views = np.flatnonzero(is_view.to_numpy()[: len(rows)])
-    viewed = pl.lit("|" + events["reference"].gather(views) + "|")
-    page = pl.lit(("|" + pages + "|").gather(following[views]))
-    listed = pl.select(page.str.contains(viewed, literal=True)).to_series()
-    on_page[views] = listed.fill_null(False).to_numpy()
-    on_page &= sessions[rows] == sessions[at[following]]
-
-    # The first row of each run; before it stands the row that led to the page, if any does.
-    run_starts = np.maximum.accumulate(np.concatenate([[0], np.where(on_page, 0, rows + 1)]))[at]
-    has_prior = (run_starts > 0) & (sessions[run_starts - 1] == sessions[at])
-    prior: pl.DataFrame = events.select(WHEN)[run_starts - has_prior]
-    first_step = pl.col("step").clip(upper_bound=1)
-    return prior.with_columns(
-        step=pl.when(pl.Series(has_prior)).then(pl.col("step") + 1).otherwise(first_step)
-    )
-
-
 def _impressions(sheet: Sheet, lists: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """A row per hotel shown, and each list's length. In slices, to bound the working memory."""
     pieces = [
@@ -203,26 +176,30 @@ def _exploded(sheet: Sheet, lists: pl.DataFrame) -> tuple[pl.DataFrame, pl.Serie
     return impressions.cast({"position": pl.Int32}), pl.Series(lengths, dtype=pl.Int32)
 
 
-def _actions(events: pl.DataFrame, clickouts: pl.Series, clicks: pl.DataFrame) -> pl.DataFrame:
-    """The actions in time order. ``clicks`` has the list and price of those rows of ``events``."""
-    click_of = np.full(events.height, -1, dtype=np.int32)
-    click_of[clickouts.to_numpy()] = np.arange(len(clickouts))
-    masked = (pl.col("kind") == _CLICKOUT) & pl.col("reference").is_null()
-    events = events.drop(FILE, ROW).with_columns(click=click_of).filter(~masked)
-    events = events[events.select(pl.arg_sort_by(*WHEN, "session_id")).to_series()]
+def _actions(events: pl.DataFrame, clickouts: pl.Series) -> list[pl.DataFrame]:
+    """The actions in time order, in slices. ``#click`` numbers those that are ``clickouts``."""
+    numbers = pl.Series("#click", np.arange(len(clickouts), dtype=np.uint32))
+    click = numbers.clear(events.height).scatter(clickouts, numbers)
+    events = events.drop(FILE, ROW).with_columns(click)
+    order = events.select(pl.arg_sort_by(*WHEN, "session_id")).to_series()
+    return [
+        _as_actions(events[order.slice(start, _EVENTS_AT_ONCE)])
+        for start in range(0, max(events.height, 1), _EVENTS_AT_ONCE)
+    ]
+
+
+def _as_actions(events: pl.DataFrame) -> pl.DataFrame:
+    reference = pl.col("reference")
+    events = events.filter((pl.col("kind") != _CLICKOUT) | reference.is_not_null())
     kinds = events["kind"].to_physical()
     action, detail = (
         pl.Series(words).gather(kinds) for words in zip(*_ACTIONS.values(), strict=True)
     )
-    on_hotel = action.is_in(["click", "view"]) | detail.eq_missing("item")
-    reference, click = pl.col("reference"), events["click"].replace(-1, None)
-    return conform(
-        events.select(
-            *_EVENT,
-            *(column.gather(click) for column in clicks),
-            action=action,
-            item_id=pl.when(on_hotel & (events["reference"] != "unknown")).then(reference),
-            detail=pl.coalesce(detail, pl.when(~on_hotel).then(reference)),
-        ),
-        ACTIONS,
+    on_hotel = pl.lit(action.is_in(["click", "view"]) | detail.eq_missing("item"))
+    return events.select(
+        *_EVENT,
+        "#click",
+        action=action,
+        item_id=pl.when(on_hotel & (reference != "unknown")).then(reference),
+        detail=pl.coalesce(detail, pl.when(~on_hotel).then(reference)),
     )

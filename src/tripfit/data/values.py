@@ -35,16 +35,21 @@ def as_text(values: pl.Series) -> pl.Series:
         return whole.zip_with(is_whole, values.cast(pl.String))
     if isinstance(values.dtype, pl.List):
         values = values.cast(pl.List(pl.String)).list.join("|")
-    text = values.cast(pl.String).str.strip_chars()
-    return text.replace("", None) if (text == "").any() else text
+    text = values.cast(pl.String)
+    stripped = text.str.strip_chars()
+    lengths = stripped.str.len_bytes()
+    if lengths.min() != 0 and lengths.equals(text.str.len_bytes()):
+        return text
+    return stripped.set((lengths == 0).fill_null(False), None)
 
 
 def as_words(values: pl.Series) -> pl.Series:
     """``as_text``, with one spelling for accents and spaces, which ids do not get."""
-    text = as_text(values)
-    if (text.str.len_bytes() == text.str.len_chars()).all():
-        return text
-    return text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    if values.dtype != pl.String:
+        values = as_text(values)
+    distinct = values.unique()
+    words = as_text(distinct).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    return values if words.equals(distinct) else values.replace_strict(distinct, words)
 
 
 def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
