@@ -88,17 +88,25 @@ class Links(Stored, kw_only=True):
         return owners_of(self.offsets)
 
     def follow(
-        self, offsets: Longs, sources: Ints, weights: Floats, listed: Ints, sums: Floats
+        self,
+        offsets: Longs,
+        sources: Ints,
+        weights: Floats,
+        listed: Ints,
+        sums: Floats,
+        peaks: Floats,
     ) -> Ints:
         """Fill ``sums``, lanes × travellers × listed, with Σ weight · link over each history.
 
-        Returns the source whose link is strongest for each listed target, or -1 if none is positive.
-        Sources and targets of -1 have no links.
+        Fills ``peaks`` with each listed target's strongest link and returns that link's source, or
+        0 and -1 if none is positive. Sources and targets of -1 have no links.
         """
         strongest = np.full(listed.shape, -1, np.int32)
         slots = np.zeros(len(self) + 1, np.int32)
         totals = np.empty((listed.shape[1] + 1, LANES + 1), np.float32)
-        _follow(self.sparse, offsets, sources, weights, listed, slots, totals, sums, strongest)
+        _follow(
+            self.sparse, offsets, sources, weights, listed, slots, totals, sums, peaks, strongest
+        )
         return strongest
 
 
@@ -130,6 +138,7 @@ def _follow(
     slots: Ints,
     totals: Floats,
     sums: Floats,
+    peaks: Floats,
     strongest: Ints,
 ) -> None:
     """``slots`` maps a listed target to its row of ``totals``: the lanes, then the best link."""
@@ -154,6 +163,7 @@ def _follow(
         for place in range(width):
             slot = slots[listed[traveller, place]]  # a target listed twice has the later slot
             strongest[traveller, place] = strongest[traveller, slot - 1]
+            peaks[traveller, place] = totals[slot, LANES]
             for lane in range(LANES):
                 sums[lane, traveller, place] = totals[slot, lane]
         for place in range(width):

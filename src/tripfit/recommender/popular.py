@@ -1,4 +1,4 @@
-"""The baseline: everybody gets what was booked most."""
+"""The baseline: everybody gets what the most travellers booked."""
 
 from functools import cached_property
 from typing import Self

@@ -57,7 +57,7 @@ _SUBJECTS = np.array([sentence.subject for sentence in SENTENCES])
 
 
 class Demand(Stored, kw_only=True):
-    """How often each product was booked in training: in all, and in the log's last 60 days."""
+    """How many travellers booked each product: in all the log, and in its last 60 days."""
 
     total: Longs
     lately: Longs
@@ -68,11 +68,13 @@ class Demand(Stored, kw_only=True):
     @classmethod
     def of(cls, histories: Histories, size: int, end: int) -> "Demand":
         recent = (histories.times > end - LATELY) & (histories.times > NO_TIME)
-        total, lately = (
-            np.bincount(products, minlength=size)
-            for products in (histories.products, histories.products[recent])
-        )
-        return cls(total=total, lately=lately)
+        pairs = histories.owners * size + histories.products
+
+        def travellers(booked: Longs) -> Longs:
+            booked = np.sort(booked)
+            return np.bincount(booked[np.diff(booked, prepend=-1) > 0] % size, minlength=size)
+
+        return cls(total=travellers(pairs), lately=travellers(pairs[recent]))
 
     def grown(self, size: int) -> "Demand":
         room = (0, size - len(self.total))

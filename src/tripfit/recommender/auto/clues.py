@@ -25,7 +25,7 @@ def clues_of(
 ) -> list[Clue]:
     """Each clue has the strength of its terms where its sentence is true, and otherwise none."""
     flat = cells[0] * listed.products.shape[1] + cells[1]
-    features = features.reshape(len(features), -1)[f.FACTORS :].take(flat, axis=1)
+    features = features.reshape(len(features), -1)[f.FACTORS : f.LINKED.stop].take(flat, axis=1)
     parts = features * weights.T[f.FACTORS :].take(cells[0], axis=1)
     strongest = [sources.take(flat) for sources in strongest]
     sums, by_lane = (

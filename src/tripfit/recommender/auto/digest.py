@@ -19,7 +19,7 @@ MOST_READ = 1000
 #: Each earlier occasion counts this much of the next.
 FADING = 0.7
 #: ALS trusts a booking this much more than its absence.
-CONFIDENCE = 4.0
+CONFIDENCE = 10.0
 
 
 class Digest(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Floats, Ints
+from tripfit.data.arrays import Floats, Ints, Longs
 from tripfit.kernels.jit import kernel
 from tripfit.recommender.auto.costs import (
     COMMON_TERMS,
@@ -14,7 +14,7 @@ from tripfit.recommender.auto.costs import (
 )
 from tripfit.recommender.auto.digest import BROWSED, LANE_NAMES, PLAIN, RECENT, Digest
 from tripfit.recommender.auto.signals import Signals
-from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS
+from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS, STYLES
 from tripfit.recommender.history import DAY
 from tripfit.recommender.links import LANES, Links
 from tripfit.recommender.scorer import Asking, Listed, Scene
@@ -22,11 +22,13 @@ from tripfit.recommender.scorer import Asking, Listed, Scene
 PRODUCT_LINKS = ("together", "after", "alike", "own")
 PLACE_LINKS = ("route", "been")
 LINKS = PRODUCT_LINKS + PLACE_LINKS
+STYLE_TERMS = tuple(f"{name} lean" for name in STYLES)
 NAMES = (
     *PRODUCT_TERMS,
     *PLACE_TERMS,
     *COMMON_TERMS,
     *PERSONAL_TERMS,
+    *STYLE_TERMS,
     "factors",
     "themes",
     *(table + lane for table in LINKS for lane in LANE_NAMES),
@@ -41,8 +43,14 @@ def _rows(names: tuple[str, ...]) -> slice:
 OWN, PLACE, COMMON, PERSONAL = map(
     _rows, (PRODUCT_TERMS, PLACE_TERMS, COMMON_TERMS, PERSONAL_TERMS)
 )
+STYLE = _rows(STYLE_TERMS)
 FACTORS, THEMES = ROW["factors"], ROW["themes"]
 LINKED = slice(THEMES + 1, len(NAMES))
+#: Further rows, which only the refiner reads: the weighted sum, two traits of the traveller, and
+#: the strongest single link in each table.
+SUM, SEASONING, ABSENCE = range(len(NAMES), len(NAMES) + 3)
+STRONGEST = slice(ABSENCE + 1, ABSENCE + 1 + len(LINKS))
+ROWS = STRONGEST.stop
 
 #: A traveller's weights are the sum of three sets, each times one of these.
 RETURNING, SEASONED, STRANGER = range(3)
@@ -57,6 +65,7 @@ class Profile(NamedTuple):
     places: Ints
     factors: Floats
     themes: Floats
+    styles: Floats
     budget: Floats
     #: Travellers × (``RETURNING``, ``SEASONED``, ``STRANGER``). Seasoning grows from 0 towards 1.
     kinds: Floats
@@ -71,18 +80,23 @@ class Profile(NamedTuple):
         known = (lengths > 0) | asking.evidence.any(axis=1)
         logs = np.log(np.maximum(lengths, 1))
         latest = np.append(histories.times, signals.end)[histories.offsets[1:] - 1]
-        themes = np.zeros((histories.size, scene.content.themes.shape[1]), np.float32)
-        _blend(*digest[:2], digest.weights, scene.content.themes, themes)
         return cls(
             asking=asking,
             digest=digest,
             places=scene.listing.places[digest.products],
             factors=signals.solver.solve_rows(*digest.pairs()),
-            themes=themes,
+            themes=_mean_of(scene.content.themes, digest),
+            styles=_mean_of(signals.styles, digest),
             budget=cost_coefficients(scene.prior.terms, asking.evidence),
             kinds=np.array([known, logs / (logs + 2), ~known], np.float32).T,
             absence=np.log1p(np.clip((signals.end - latest) / DAY, 0, 1e4) * known, dtype="f"),
         )
+
+
+def _mean_of(vectors: Floats, digest: Digest) -> Floats:
+    means = np.zeros((len(digest.offsets) - 1, vectors.shape[1]), np.float32)
+    _blend(digest.offsets, digest.products, digest.weights, vectors, means)
+    return means
 
 
 def link_tables(signals: Signals, scene: Scene) -> tuple[Links, ...]:
@@ -97,13 +111,20 @@ def describe(
     """Features × travellers × places; and for each table of links, the strongest source."""
     products, digest = listed.products, profile.digest
     places = scene.listing.places[products]
-    features = np.empty((len(NAMES), *products.shape), np.float32)
+    features = np.empty((ROWS, *products.shape), np.float32)
     signals.product_terms.take(products, axis=1, out=features[OWN], mode="wrap")
     signals.place_terms.take(places, axis=1, out=features[PLACE], mode="wrap")
     norms = scene.listing.norms[places]
     columns = cost_columns(scene.prior.terms, listed.prices, listed.days, norms)
     features[COMMON] = columns[: len(COMMON_TERMS)]
     _mix(profile.budget, columns, features[PERSONAL])
+    styles = signals.styles.take(products, axis=0) * profile.styles[:, None]
+    features[STYLE] = styles.transpose(2, 0, 1)
+    features[SUM] = 0
+    features[SEASONING], features[ABSENCE] = (
+        profile.kinds[:, SEASONED, None],
+        profile.absence[:, None],
+    )
     _dots(profile.factors, signals.factors, products, features[FACTORS])
     _dots(profile.themes, scene.content.themes, products, features[THEMES])
     sums = features[LINKED].reshape(len(LINKS), LANES, *products.shape)
@@ -112,7 +133,14 @@ def describe(
         by_product = number < len(PRODUCT_LINKS)
         sources, targets = (digest.products, products) if by_product else (profile.places, places)
         strongest.append(
-            links.follow(digest.offsets, sources, digest.weights, targets, sums[number])
+            links.follow(
+                digest.offsets,
+                sources,
+                digest.weights,
+                targets,
+                sums[number],
+                features[STRONGEST][number],
+            )
         )
     return features, strongest
 
@@ -151,7 +179,7 @@ def _dots(travellers: Floats, products: Floats, listed: Ints, out: Floats) -> No
 
 
 @kernel
-def _blend(offsets: Ints, products: Ints, weights: Floats, vectors: Floats, out: Floats) -> None:
+def _blend(offsets: Longs, products: Ints, weights: Floats, vectors: Floats, out: Floats) -> None:
     """Each traveller's mean vector, with recent bookings and clicks counting more."""
     for traveller in range(len(out)):
         total = np.float32(1e-9)

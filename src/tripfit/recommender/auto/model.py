@@ -96,7 +96,9 @@ class Auto(Scorer, kw_only=True, tag="auto"):
             w[:, None] * t for w, t in zip(linear.T, own_terms, strict=False)
         )
         latent = (signals.factors[products], scene.content.themes[products])
-        vectors = np.column_stack([*latent, seasoned, stranger - bias, costs.T])
+        vectors = np.column_stack(
+            [*latent, signals.styles[products], seasoned, stranger - bias, costs.T]
+        )
         return vectors, bias, stock.places[products], prices, days
 
     def profile(self, scene: Scene, asking: Asking) -> Profile:
@@ -111,6 +113,7 @@ class Auto(Scorer, kw_only=True, tag="auto"):
             [
                 profile.factors * own[:, f.FACTORS, None],
                 profile.themes * own[:, f.THEMES, None],
+                profile.styles * own[:, f.STYLE],
                 profile.kinds[:, f.SEASONED :],
                 np.einsum("uf,ufc->uc", own[:, f.PERSONAL], profile.budget),
             ],
@@ -133,13 +136,22 @@ class Auto(Scorer, kw_only=True, tag="auto"):
         )[0]
 
     def judge(self, profile: Profile, scene: Scene, listed: Listed) -> Judgement:
+        return self.judge_with_features(profile, scene, listed)[0]
+
+    def judge_with_features(
+        self, profile: Profile, scene: Scene, listed: Listed
+    ) -> tuple[Judgement, Floats]:
         weights = self.weights(profile.asking.repeats)
         features, strongest = f.describe(self.signals, scene, profile, listed)
         own = weights.of(profile.kinds)
         terms = f.mix(own[:, None, :] * MEMBERS, features)
+        for term in terms:
+            features[f.SUM] += term
         if weights.refiner is not None:
-            terms[-1] = weights.refiner.adjust(features, terms.sum(axis=0), profile)
-        return Judgement(terms, partial(clues_of, features, own, strongest, scene, listed))
+            terms[-1] = weights.refiner.adjustment(features) * profile.kinds[:, f.RETURNING, None]
+        return Judgement(
+            terms, partial(clues_of, features, own, strongest, scene, listed)
+        ), features
 
     def chances(self, profile: Profile, scores: Doubles) -> Doubles:
         return self.weights(profile.asking.repeats).chances(scores, profile.kinds)

@@ -19,7 +19,7 @@ MOST_PRODUCTS = 4096
 MOST_PLACES = 512
 MOST_ROUTES = 64
 MOST_SEQUELS = 16
-EASE_PENALTY = 300.0
+EASE_PENALTY = 100.0
 #: A route's lift is drawn towards 1 as if by this many travellers, and a sequel's share by these.
 ROUTE_STRENGTH, SEQUEL_STRENGTH = 5.0, 10.0
 

@@ -1,54 +1,86 @@
-"""A small neural network that re-orders the shortlist, for what a weighted sum cannot express."""
+"""A small neural network that re-orders the shortlist, for what a weighted sum cannot express.
 
-from typing import NamedTuple
+adjustment = outer · relu(inner · squash((inputs − centres) · scales) + biases) + stretch · sum
+"""
+
+from typing import Any
 
 import numpy as np
 
-from tripfit.data.arrays import Floats, Ints, Stored
-from tripfit.recommender.auto import features as f
-from tripfit.recommender.auto.features import Profile
+from tripfit.data.arrays import Floats, Ints, Stored, require, require_indices
+from tripfit.kernels.jit import kernel, subroutine
+from tripfit.kernels.vector import fma, load, select, total
+from tripfit.recommender.auto.features import ROWS, SUM
 
 HIDDEN = 32
-BATCH = 64
-EPOCHS = 12
-RATE = 4e-3
-DECAY = 0.05
-
-
-def traits_of(profile: Profile) -> Floats:
-    """What the network is told about the traveller."""
-    return np.array([profile.kinds[:, f.SEASONED], profile.absence])
-
-
-class Examples(NamedTuple):
-    """Shortlists in which something was booked."""
-
-    features: Floats
-    scores: Floats
-    traits: Floats
-    chosen: Floats
+#: The kernel takes so many products at a time, so that their multiplications overlap.
+_TOGETHER = 4
 
 
 class Refiner(Stored, kw_only=True):
-    shortlist: int
+    #: The rows of ``features.describe`` that it reads.
     inputs: Ints
     centres: Floats
     scales: Floats
-    first: Floats
-    second: Floats
+    inner: Floats
+    biases: Floats
+    outer: Floats
+    stretch: float
 
-    def squashed(self, features: Floats, scores: Floats, traits: Floats) -> Floats:
-        raw = np.concatenate(
-            [
-                features,
-                scores[None],
-                np.broadcast_to(traits[:, :, None], (len(traits), *scores.shape)),
-            ]
-        )[self.inputs]
-        return np.arcsinh((raw - self.centres[:, None, None]) * self.scales[:, None, None])
+    def __post_init__(self) -> None:
+        require_indices(self.inputs, ROWS, "the refiner's inputs")
+        require(self.centres.shape == self.scales.shape == self.inputs.shape, "scales by input")
+        require(self.inner.shape == (len(self.inputs), HIDDEN), "hidden weights by input")
+        require(self.biases.shape == self.outer.shape == (HIDDEN,), "weights by hidden unit")
 
-    def adjust(self, features: Floats, scores: Floats, profile: Profile) -> Floats:
-        x = self.squashed(features, scores, traits_of(profile)).reshape(len(self.inputs), -1)
-        hidden = np.maximum(self.first[:, :-1] @ x + self.first[:, -1:], 0)
-        out = self.second[:-1] @ hidden
-        return (out.reshape(scores.shape) + self.second[-1] * scores) * profile.kinds[:, :1]
+    def adjustment(self, features: Floats) -> Floats:
+        """What to add to each weighted sum. Its bits do not depend on the batch, as BLAS's would."""
+        adjustment = np.float32(self.stretch) * features[SUM]
+        scratch = np.zeros((len(self.inputs), features.shape[2] + _TOGETHER), np.float32)
+        layers = (self.inner, self.biases, self.outer)
+        _add_network(features, self.inputs, self.centres, self.scales, *layers, scratch, adjustment)
+        return adjustment
+
+
+@subroutine
+def squash(deviations: Any) -> Any:
+    """Nearly straight for ordinary values, and bounded for wild ones."""
+    return deviations / (np.float32(1) + np.float32(0.2) * abs(deviations))
+
+
+@kernel
+def _add_network(
+    features: Floats,
+    inputs: Ints,
+    centres: Floats,
+    scales: Floats,
+    inner: Floats,
+    biases: Floats,
+    outer: Floats,
+    squashed: Floats,
+    out: Floats,
+) -> None:
+    width, last = out.shape[1], load(outer, 0, HIDDEN)
+    for traveller in range(len(out)):
+        for row in range(len(inputs)):
+            values, into = features[inputs[row], traveller], squashed[row]
+            centre, scale = centres[row], scales[row]
+            for place in range(width):
+                into[place] = squash((values[place] - centre) * scale)
+        for first in range(0, width, _TOGETHER):
+            at = np.uint64(first)
+            a = b = c = d = load(biases, 0, HIDDEN)
+            for row in range(len(inputs)):
+                weights = load(inner, row * HIDDEN, HIDDEN)
+                a = fma(weights, squashed[row, at], a)
+                b = fma(weights, squashed[row, at + np.uint64(1)], b)
+                c = fma(weights, squashed[row, at + np.uint64(2)], c)
+                d = fma(weights, squashed[row, at + np.uint64(3)], d)
+            results = (_output(a, last), _output(b, last), _output(c, last), _output(d, last))
+            for place in range(first, min(first + _TOGETHER, width)):
+                out[traveller, place] += results[place - first]
+
+
+@subroutine
+def _output(hidden: Any, outer: Any) -> Any:
+    return total(select(hidden > 0, hidden, 0) * outer)

@@ -10,13 +10,13 @@ from tripfit.data.arrays import Floats, Ints, Longs, Stored, require
 from tripfit.recommender import als
 from tripfit.recommender.auto import neighbours
 from tripfit.recommender.auto.digest import Digest
-from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS, Tally
+from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS, STYLES, Tally
 from tripfit.recommender.history import Histories
 from tripfit.recommender.links import Links
 from tripfit.recommender.listing import Listing
 from tripfit.settings import TrainSettings
 
-FACTORS, ITERATIONS, ALS_PENALTY = 32, 8, 30.0
+FACTORS, ITERATIONS, ALS_PENALTY = 32, 8, 100.0
 #: EASE keeps as many links a product as lets one pass over all histories follow about so many.
 LINK_WORK, FEWEST_LINKS, MOST_LINKS = 200_000_000, 32, 512
 #: ``als.fit``, or a function that does the same on a cluster.
@@ -93,6 +93,12 @@ class Signals(Stored, kw_only=True):
     def solver(self) -> als.Solver:
         """Finds any traveller's factors, so that a new one is treated exactly as a known one."""
         return als.Solver(self.factors, ALS_PENALTY)
+
+    @cached_property
+    def styles(self) -> Floats:
+        """Products × ``STYLES``."""
+        rows = [PRODUCT_TERMS.index(name) for name in STYLES]
+        return np.ascontiguousarray(self.product_terms[rows].T)
 
     @cached_property
     def same_product(self) -> Links:

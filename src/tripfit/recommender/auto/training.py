@@ -15,6 +15,8 @@ from tripfit.recommender.auto.folds import Fold, end_of, plan
 from tripfit.recommender.auto.logit import Choices, fit_logit
 from tripfit.recommender.auto.model import Auto
 from tripfit.recommender.auto.neighbours import MOST_PRODUCTS
+from tripfit.recommender.auto.refiner import Refiner
+from tripfit.recommender.auto.refining import Shortlists, fit_refiner
 from tripfit.recommender.auto.signals import FitAls, Signals
 from tripfit.recommender.auto.trials import Trial
 from tripfit.recommender.auto.weights import (
@@ -31,7 +33,7 @@ from tripfit.settings import TrainSettings
 
 MOST_FOLDS = 5
 #: Folds are added while they cost less than this, in bookings or their equal in EASE's inversion.
-FOLD_WORK = 4_000_000
+FOLD_WORK = 6_000_000
 #: Returning travellers and newcomers asked about in one fold.
 MOST_RETURNING, MOST_NEWCOMERS = 5000, 1500
 #: The expected weights count as this many held-out bookings.
@@ -85,6 +87,9 @@ def _weigh(
         for trials, kinds in ((returning, [f.RETURNING, f.SEASONED]), (newcomers, [f.STRANGER]))
     ]
     weights = msgspec.structs.replace(weights, linear=np.vstack(linear).astype(np.float32))
+    weights = msgspec.structs.replace(
+        weights, refiner=_refine(returning, weights, used, settings.seed)
+    )
     return msgspec.structs.replace(weights, calibration=_calibrate(returning + newcomers, weights))
 
 
@@ -109,6 +114,15 @@ def _fit_linear(
     stiffness = PRIOR_STRENGTH * spreads[varying] ** 2 + 0.1
     weights[:, varying] = fit_logit(choices, weights[:, varying], stiffness)
     return weights
+
+
+def _refine(trials: list[Trial], weights: Weights, used: Bools, seed: int) -> Refiner | None:
+    parts = [trial.shortlists(weights, seed) for trial in trials if trial.size]
+    if not parts:
+        return None
+    features, chosen, checks = zip(*parts, strict=True)
+    joined = Shortlists(np.hstack(features), np.vstack(chosen), np.concatenate(checks))
+    return fit_refiner(joined, np.pad(used, (0, f.ROWS - len(used)), constant_values=True), seed)
 
 
 def _calibrate(trials: list[Trial], weights: Weights) -> Doubles:

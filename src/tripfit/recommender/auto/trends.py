@@ -29,6 +29,8 @@ PRODUCT_TERMS = (
     "rating",
     "season",
 )
+#: Terms on which a traveller may have a leaning, such as towards the obscure or the well rated.
+STYLES = ("bookings", "crowd", "age", "rating")
 PLACE_TERMS = ("place bookings", "place lately", "place regulars", "place season", "place size")
 
 

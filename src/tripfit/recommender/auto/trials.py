@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Floats, Ints
+from tripfit.data.arrays import Doubles, Floats, Ints, Longs
 from tripfit.recommender.auto import features as f
 from tripfit.recommender.auto.features import Profile
 from tripfit.recommender.auto.folds import Fold
 from tripfit.recommender.auto.logit import Choices
 from tripfit.recommender.auto.model import Auto
+from tripfit.recommender.auto.refining import Shortlists
 from tripfit.recommender.auto.signals import Signals
-from tripfit.recommender.auto.weights import Weights
+from tripfit.recommender.auto.weights import REFINED, Weights
 from tripfit.recommender.candidates import Stock, Wishes
 from tripfit.recommender.history import Histories
 from tripfit.recommender.links import offsets_of
@@ -22,6 +23,8 @@ from tripfit.recommender.scorer import Asking, Listed, Scene
 ANSWERS, LIKELIEST, SAMPLED = 8, 24, 32
 #: A booking on a later occasion counts this much of one on the occasion before.
 LATER = 0.5
+#: The share of travellers on whom the refiner is checked.
+CHECKED = 0.25
 
 
 class Trial(NamedTuple):
@@ -34,6 +37,7 @@ class Trial(NamedTuple):
     #: Travellers × ``ANSWERS``: what they booked next, padded with -1, and shares that add up to 1.
     answers: Ints
     shares: Floats
+    keys: Longs
 
     @classmethod
     def of(
@@ -59,7 +63,7 @@ class Trial(NamedTuple):
         past = past.take(asked)
         asking = Asking(past, past.evidence(scene.prior, scene.listing), repeats)
         profile = Profile.of(signals, scene, asking)
-        return cls(signals, scene, stock, profile, answers[asked], shares[asked])
+        return cls(signals, scene, stock, profile, answers[asked], shares[asked], block.keys[asked])
 
     @property
     def size(self) -> int:
@@ -89,6 +93,14 @@ class Trial(NamedTuple):
         products, scores, _ = (array[:, :k] for array in listed.best(judged.scores))
         return scores, self.profile.kinds, self.chosen(products)
 
+    def shortlists(self, weights: Weights, seed: int) -> Shortlists:
+        """The full shortlists that hold something which was then booked."""
+        listed = self.retrieve(weights, REFINED)
+        _, features = self.model(weights).judge_with_features(self.profile, self.scene, listed)
+        chosen = self.chosen(listed.products)
+        kept = chosen.any(axis=1) & (listed.products >= 0).all(axis=1)
+        return Shortlists(features[:, kept], chosen[kept], draws(self.keys[kept], seed) < CHECKED)
+
     def choices(self, weights: Weights, seed: int) -> Choices:
         """Candidates whose odds, with their offsets, add up to an estimate of the catalogue's."""
         likeliest = self.retrieve(weights, LIKELIEST).products
@@ -104,7 +116,9 @@ class Trial(NamedTuple):
         barred = (features[f.ROW["own"]] > 0) & (not self.profile.asking.repeats)
         offsets[(products < 0) | barred] = -np.inf
         chosen = np.pad(self.shares, ((0, 0), (0, products.shape[1] - ANSWERS)))
-        return Choices(features, self.profile.kinds, offsets.astype(np.float32), chosen)
+        return Choices(
+            features[: len(f.NAMES)], self.profile.kinds, offsets.astype(np.float32), chosen
+        )
 
 
 def _answers(past: Histories, future: Histories, size: int, repeats: bool) -> tuple[Ints, Floats]:

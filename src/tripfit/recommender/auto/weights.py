@@ -18,7 +18,7 @@ def _lanes(*tables: str) -> tuple[str, ...]:
 GROUPS = {
     "popularity": PRODUCT_TERMS,
     "destination": (*PLACE_TERMS, *_lanes("route", "been")),
-    "taste": ("factors", *_lanes("together", "after")),
+    "taste": (*f.STYLE_TERMS, "factors", *_lanes("together", "after")),
     "content": ("themes", *_lanes("alike")),
     "budget": PERSONAL_TERMS,
     "cost": COMMON_TERMS,
@@ -59,6 +59,8 @@ EXPECTED = np.outer([1, 0, 1], [_EXPECTED.get(name, 0.0) for name in f.NAMES])
 
 #: Chances are calibrated on each traveller's best so many products.
 CALIBRATED_ON = 10
+#: The refiner re-orders so many.
+REFINED = 48
 #: See ``calibration_features``.
 EXPECTED_CALIBRATION = np.array([[1.0, 0.0, -3.5, 0.0, 0.0]])
 
@@ -80,7 +82,7 @@ class Weights(Stored, kw_only=True):
 
     def shortlist(self, k: int) -> int:
         """How many products to retrieve for a list of ``k``."""
-        return max(k, CALIBRATED_ON if self.refiner is None else self.refiner.shortlist)
+        return max(k, CALIBRATED_ON if self.refiner is None else REFINED)
 
     def chances(self, scores: Doubles, kinds: Floats) -> Doubles:
         """Each product's share of the odds, among the best few and "something else", at odds 1."""
