@@ -105,8 +105,9 @@ def _written(texts: pl.Series, order: DateOrder | None, local: bool) -> pl.Serie
     numeric = ~year_first & ~month_first & second.str.contains(r"^\d")
     if (order or _settle_order(pieces.with_columns(text=texts).filter(numeric))) == "mdy":
         month_first |= numeric
-    year = pl.when(year_first).then(first).otherwise(third).cast(pl.Int32, strict=False)
-    year += pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0)
+    digits = pl.when(year_first).then(first).otherwise(third)
+    year = digits.cast(pl.Int32, strict=False)
+    year += pl.when(digits.str.len_bytes() > 2).then(0).when(year < 69).then(2000).otherwise(1900)
     month = _month(pl.when(month_first).then(first).otherwise(second))
     day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
     date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)

@@ -100,28 +100,26 @@ def _rest_of_quote(file: IO[bytes]) -> bytes:
 
 def _has_even_rows(block: bytes, width: int, separator: int) -> bool:
     data = np.frombuffer(block, dtype=np.uint8)
-    if b'"' not in block:
-        gaps, ends = (int(np.count_nonzero(data == byte)) for byte in (separator, _LF))
-        return gaps == (width - 1) * ends
-    quotes = np.flatnonzero(data == _QUOTE)
-    if len(quotes) % 2:
-        return False
-    opening, closing = quotes[::2], quotes[1::2]
-    beside = np.concatenate([data[opening - 1], data[closing + 1]])
-    if not np.isin(beside, [separator, _QUOTE, _CR, _LF]).all():
-        return False
-    # The stretches between quotes are in turn outside and inside a value.
-    stretches = np.diff(quotes, prepend=0, append=len(data))
-    outside = np.repeat(np.arange(len(stretches)) % 2 == 0, stretches)
-    gaps, ends = (int(np.count_nonzero((data == byte) & outside)) for byte in (separator, _LF))
-    return gaps == (width - 1) * ends
+    is_mark = (data == separator) | (data == _LF)
+    if b'"' in block:
+        quotes = np.flatnonzero(data == _QUOTE)
+        if len(quotes) % 2:
+            return False
+        beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
+        if not np.isin(beside, [separator, _QUOTE, _CR, _LF]).all():
+            return False
+        # The stretches between quotes are in turn outside and inside a value.
+        stretches = np.diff(quotes, prepend=0, append=len(data))
+        is_mark &= np.repeat(np.arange(len(stretches)) % 2 == 0, stretches)
+    marks = data.compress(is_mark).tobytes()
+    return marks == bytes([separator] * (width - 1) + [_LF]) * (len(marks) // width)
 
 
 def _records(
     lines: Iterable[str], separator: str, path: Path, above: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's first line, and its fields."""
-    padding = re.compile(f'(?<=[^"]") +(?=[{separator}\r\n]|$)')
+    padding = re.compile(f'(?<=") +(?=[{separator}\r\n]|$)')
     trimmed = (padding.sub("", line) if '" ' in line else line for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
     line = above + 1

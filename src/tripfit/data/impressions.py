@@ -7,7 +7,7 @@ from tripfit.data.arrays import Longs
 from tripfit.data.cells import Cells
 from tripfit.data.columns import SINGLE_IMPRESSION_TABLE
 from tripfit.data.journal import counted
-from tripfit.data.limits import require_modest_lists
+from tripfit.data.limits import MAX_LIST_LENGTH, require_modest_lists
 from tripfit.data.outcomes import with_outcomes, without_outcome_columns
 from tripfit.data.sheets import Sheet
 from tripfit.data.tables import IMPRESSIONS, LISTS, WHEN, Searches, attributes, conform
@@ -142,9 +142,9 @@ def _ranked(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
     starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
     ranks = pl.Series(np.arange(shown.height) - starts + 1, dtype=pl.Int32)
     position = shown["position"]
-    if position.count() and (lengths == 1).all():
+    if "propensity" in shown.columns and shown["propensity"].count() and (lengths == 1).all():
         # A log of single impressions: each still says which slot of the page it filled.
-        position = position + int((position == 0).any())
+        position = (position + int((position == 0).any())).clip(1, MAX_LIST_LENGTH)
     elif position.equals(shown["input_position"]):
         position = ranks
     elif position.count():

@@ -21,13 +21,18 @@ def with_outcomes(log: Searches) -> Searches:
     actions = _after_their_lists(link_to_lists(log), log.lists)
     log = _labelled(Searches(log.lists, log.impressions, actions))
     unrecorded = _label_actions(log).join(actions, on=[*_SHOWN, "action"], how="anti")
+    # A booking whose time is unknown came no earlier than the click that led to it.
+    clicks = (
+        actions.filter(action="click").drop_nulls(_SHOWN).sort(WHEN).unique(_SHOWN, keep="first")
+    )
+    unrecorded = unrecorded.update(clicks.select(*_SHOWN, *WHEN), on=_SHOWN)
     return Searches(log.lists, log.impressions, in_time_order(pl.concat([actions, unrecorded])))
 
 
 def link_to_lists(log: Searches) -> pl.DataFrame:
     """The actions, with each click or booking that names no list given the last to show its item.
 
-    Where the lists have no time, or none is early enough, it is the session's first that did.
+    If no list is early enough, it is the session's first on which the item is marked as clicked.
     """
     unnamed = _IS_OUTCOME & pl.col("list_id").is_null()
     outcomes = log.actions.filter(unnamed).drop("list_id")
@@ -35,7 +40,7 @@ def link_to_lists(log: Searches) -> pl.DataFrame:
         return log.actions
     pair = ["session_id", "item_id"]
     shown = (
-        log.impressions.select("list_id", "item_id", "clicked")
+        log.impressions.select(*_SHOWN, clicked=pl.max_horizontal("^(clicked|booked)$"))
         .with_columns(log.lists.select("session_id", *WHEN)[log.list_rows])
         .join(outcomes, on=pair, how="semi")
     )

@@ -1,6 +1,7 @@
 """Paid prices, put on the catalogue's basis: a family of four is not rich."""
 
 import math
+from itertools import permutations
 
 import polars as pl
 from msgspec.structs import replace
@@ -129,11 +130,11 @@ def _refuse_unstated_totals(paid: pl.DataFrame, bookings: pl.DataFrame) -> None:
             f"{row['price']:g}. {_ASK}"
         )
     as_given = _misfit(paid, "total", "total")
-    best = min(_misfit(paid, "total", basis) for basis in _POWERS)
-    if best < min(as_given - _PLAINLY_BETTER, as_given / 2) or (
-        paid.is_empty() and _grows_with_party(bookings)
-    ):
-        raise DataError(f"Paid prices grow with the size of the party or the stay. {_ASK}")
+    best = min(_misfit(paid, *bases) for bases in permutations(_POWERS, 2))
+    if best < min(as_given - _PLAINLY_BETTER, as_given / 2):
+        raise DataError(f"Paid and listed prices differ by the size of the party or stay. {_ASK}")
+    if paid.is_empty() and _grows_with_party(bookings):
+        raise DataError(f"Paid prices grow with the size of the party. {_ASK}")
 
 
 def _grows_with_party(bookings: pl.DataFrame) -> bool:

@@ -82,7 +82,8 @@ def _events(sheet: Sheet) -> pl.DataFrame:
     kind = pl.lit(_CLICKOUT, _KIND)  # the ground truth has nothing else, and does not say so
     if "action_type" in sheet.indices:
         kind = pl.lit(cells.column("action_type", pl.String()).cast(_KIND, strict=False))
-    events = cells.typed(pl.Schema({**_EVENT, "reference": pl.String()}))
+    schema = pl.Schema({**_EVENT, "reference": pl.String()})
+    events = conform(cells.typed(schema), schema)
     events = events.hstack(cells.origins()).with_columns(kind=kind)
     del cells
     unusable = pl.any_horizontal(pl.col("kind", *WHEN).is_null())
