@@ -86,7 +86,7 @@ class _Gathered:
         self._events: list[Event] = []
         self._pending_rows = 0
         self._blocks: list[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]] = []
-        self._contexts = AttributeCells(pl.Schema({**LISTS, "at": pl.Null}), ["destination"])
+        self._contexts = AttributeCells([*LISTS, "at"], ["destination"])
         self._attributes = AttributeCells(IMPRESSIONS)
 
     def read(self, file: Path) -> None:

@@ -22,8 +22,8 @@ class AttributeCells:
     One that was always a number or a truth value becomes a number, and any other becomes text.
     """
 
-    def __init__(self, schema: pl.Schema, texts: Sequence[str] = ()) -> None:
-        self._reserved = set(schema) - set(texts)
+    def __init__(self, reserved: Iterable[str], texts: Sequence[str] = ()) -> None:
+        self._reserved = set(reserved) - set(texts)
         self._texts = set(texts)
         self._blocks: dict[str, list[pl.DataFrame]] = {}
         self._rows = 0

@@ -112,7 +112,9 @@ class Engine:
         policies |= {n: arm.policy for n, arm in self.settings.arms.items() if arm.model == path}
         for name, own in policies.items():
             policy = own or self.settings.policy
-            front = model.recommender and Storefront(model.recommender, self.state.offers, policy)
+            front = None
+            if model.recommender is not None:
+                front = Storefront(model.recommender, self.state.offers, policy)
             self.contenders[name] = Contender(model, policy, front)
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:

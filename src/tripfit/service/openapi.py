@@ -29,7 +29,7 @@ _BODY_REFUSALS = {
 
 def document(endpoints: Mapping[str, Endpoint], *, guarded: bool) -> dict[str, Any]:
     """Describe the routes that take a body, and those that read."""
-    kinds = [Id, Budget, Health, Problem]
+    kinds: list[object] = [Id, Budget, Health, Problem]
     kinds += [kind for endpoint in endpoints.values() for kind in (endpoint.body, endpoint.answer)]
     references, schemas = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
     schema_of = dict(zip(kinds, references, strict=True))

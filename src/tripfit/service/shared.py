@@ -108,7 +108,8 @@ class Shared:
         try:
             async with asyncio.timeout(self._timeout):
                 if past := await client.zrangebyscore(days, 0, day.toordinal() - 1, 0, _PAGE):
-                    drop = client.pipeline().zrem(days, *past)
+                    drop: Any = client.pipeline()
+                    drop.zrem(days, *past)
                     drop.zrem(f"{self._prefix}offer-versions", *past)
                     await drop.hdel(f"{self._prefix}offers", *past).execute()
         except _FAILURES as error:
