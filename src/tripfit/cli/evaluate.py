@@ -124,7 +124,7 @@ def evaluate(
 
 def show(evaluation: "Evaluation", tables: bool = True) -> None:
     """Print the verdict and, unless told not to, the tables."""
-    from tripfit.cli.terminal import out, plain
+    from tripfit.cli.terminal import heading, out, plain
     from tripfit.evaluation.outcome import SIMULATED
 
     if evaluation.simulated:
@@ -134,8 +134,13 @@ def show(evaluation: "Evaluation", tables: bool = True) -> None:
         out.print(plain(finding.headline), style=f"bold {colour}", soft_wrap=True)
         if finding.detail:
             out.print(f"  {plain(finding.detail)}", soft_wrap=True)
-    for table in evaluation.tables() if tables else []:
+    if not tables:
+        return
+    for table in evaluation.tables():
         text = table.text(out.width) if out.is_terminal else table.text()
         title, _, body = plain(text).partition("\n")
-        out.print(f"\n{title}", style="bold cyan")
+        heading(title)
         out.print(body, soft_wrap=True)
+    if method := evaluation.method:
+        heading("How this was measured")
+        out.print(plain("\n".join(method)), soft_wrap=True)

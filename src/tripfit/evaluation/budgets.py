@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from tripfit.data.arrays import Bools
 from tripfit.evaluation.results import BudgetCheck, Segment
 from tripfit.metrics import interval_coverage, interval_score, mean_interval
 
@@ -50,6 +51,11 @@ def with_segments(budgets: pl.DataFrame) -> pl.DataFrame:
     return known.with_columns(segment=edges.searchsorted(prices, "right"))
 
 
+def members(segments: pl.Series) -> dict[str, Bools]:
+    """Who is in each segment, from each traveller's segment number."""
+    return {f"{name} budgets": segments.to_numpy() == n for n, name in enumerate(SEGMENTS)}
+
+
 def profile(segmented: pl.DataFrame, earlier: pl.DataFrame, items: pl.DataFrame) -> list[Segment]:
     """Describe each segment by its budgets and by what it has booked."""
     label = "destination" if items["destination"].count() else pl.coalesce("name", "item_id")
@@ -63,19 +69,19 @@ def profile(segmented: pl.DataFrame, earlier: pl.DataFrame, items: pl.DataFrame)
     segments = []
     for number, name in enumerate(SEGMENTS):
         own = pl.col("segment") == number
-        members = segmented.filter(own)
-        if members.height and booked.height:
-            lowest, middle, highest = np.quantile(members["price"].to_numpy(), [0, 0.5, 1]).tolist()
+        people = segmented.filter(own)
+        if people.height and booked.height:
+            lowest, middle, highest = np.quantile(people["price"].to_numpy(), [0, 0.5, 1]).tolist()
             share = pl.col("spent").filter(own).sum() / pl.col("spent").sum()
             segments.append(
                 Segment(
                     name=name,
-                    travellers=members.height,
+                    travellers=people.height,
                     lowest_price=lowest,
                     price=middle,
                     highest_price=highest,
-                    days=members.select(pl.median("days")).item(),
-                    bookings_each=members.select(pl.mean("n_bookings")).item(),
+                    days=people.select(pl.median("days")).item(),
+                    bookings_each=people.select(pl.mean("n_bookings")).item(),
                     share_of_spending=round(booked.select(share).item(), 6),
                     favourites=favourites.filter(own)["label"].head(FAVOURITES).to_list(),
                 )

@@ -77,6 +77,18 @@ def named_rivals(against: "Rivals | None", submission: "Source | None") -> dict[
     return dict(named)
 
 
+def require_answers(rivals: Mapping[str, pl.DataFrame], tested: pl.Series) -> None:
+    """Refuse a rival that would score zero only because its ids are not the test's."""
+    if rivals and tested.is_empty():
+        raise DataError("The test set is empty: no list has known clicks. Give them with --truth.")
+    for name, table in rivals.items():
+        if not table[tested.name].is_in(tested.implode()).any():
+            raise DataError(
+                f"{name} has no {tested.name} that is tested, such as {tested.min()!r}. Check that "
+                "its ids are written the same way, and that it covers the test period (--cutoff)."
+            )
+
+
 def _named(source: Source) -> tuple[str, Source]:
     if not isinstance(source, str | os.PathLike):
         return "yours", source

@@ -30,6 +30,8 @@ class Table:
     rows: Sequence[Sequence[str | Cell]]
     caption: str = ""
     labels: int = 1
+    #: In a report, closed until the reader opens it: for figures that a chart already shows.
+    folded: bool = False
 
     def grid(self, notes: bool = True) -> list[list[str]]:
         """The header and rows as plain text."""

@@ -50,6 +50,13 @@ class Evaluation(msgspec.Struct, kw_only=True):
                 models[f"{name} ({part.task})" if name in models else name] = means | scored.traits
         return models
 
+    @property
+    def method(self) -> list[str]:
+        """What was tested and what was left out; for the paper's protocol, each departure."""
+        if self.paper:
+            return list(self.paper.departures)
+        return [line for part in self.comparisons for line in summary.method(part)]
+
     def table(self) -> pl.DataFrame:
         """``models`` as a frame."""
         return pl.DataFrame([{"model": name, **values} for name, values in self.models.items()])

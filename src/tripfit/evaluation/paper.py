@@ -30,6 +30,8 @@ from tripfit.settings import TrainSettings
 FACTORS = (10, 30)
 #: The paper's order, as (better, worse).
 ORDER = (("gcpmf", "cpmf"), ("cpmf", "pmf"), ("cpmf", "svd"))
+#: On both, lower is better.
+JUDGED_BY = ("rmse", "mean_rank")
 #: Figure 11's groups of users begin at these numbers of training ratings.
 RATING_BANDS = (0, 6, 11, 21, 41)
 USERS_DRAWN, COSTS_DRAWN = 40, 600
@@ -95,8 +97,8 @@ def study(dataset: Dataset, plan: Plan, settings: TrainSettings) -> PaperStudy:
         departures=ratings.departures(plan.core, loss),
         statistics=ratings.statistics(len(fold.test.users), round(np.mean(top_pairs))),
         costs=ratings.mean_costs(COSTS_DRAWN, seeds[0]),
-        runs=[_curves(name, factors, done) for (name, factors), done in trials.items()],
-        baseline=_curves("baseline", 0, baselines),
+        runs=[_curves(name, factors, done, baselines) for (name, factors), done in trials.items()],
+        baseline=_curves("baseline", 0, baselines, baselines),
         claims=list(_claims(trials, sizes)),
         users=users,
     )
@@ -134,7 +136,7 @@ def _baseline(fold: Fold, rates: bool) -> Trial:
     return trial
 
 
-def _curves(name: str, factors: int, trials: Sequence[Trial]) -> Curves:
+def _curves(name: str, factors: int, trials: Sequence[Trial], baselines: Sequence[Trial]) -> Curves:
     by_ratings = {
         band: [error for t in trials if not np.isnan(error := t.rmse_by_ratings[band])]
         for band in trials[0].rmse_by_ratings
@@ -143,6 +145,7 @@ def _curves(name: str, factors: int, trials: Sequence[Trial]) -> Curves:
         model=name,
         factors=factors,
         metrics={m: over_seeds([trial.metrics[m] for trial in trials]) for m in trials[0].metrics},
+        leads={m: _lead(trials, baselines, m) for m in JUDGED_BY if m in trials[0].metrics},
         rmse_by_epoch=np.mean([trial.rmse_by_epoch for trial in trials], axis=0).tolist(),
         rank_distribution=np.mean([trial.distribution for trial in trials], axis=0).tolist(),
         rmse_by_ratings={band: float(np.mean(own)) for band, own in by_ratings.items() if own},
@@ -152,16 +155,16 @@ def _curves(name: str, factors: int, trials: Sequence[Trial]) -> Curves:
 
 
 def _claims(trials: dict[tuple[str, int], list[Trial]], sizes: Sequence[int]) -> Iterator[Claim]:
-    """On both metrics, lower is better."""
-    for metric, (better, worse), factors in product(("rmse", "mean_rank"), ORDER, sizes):
+    for metric, (better, worse), factors in product(JUDGED_BY, ORDER, sizes):
         ours, theirs = trials.get((better, factors)), trials.get((worse, factors))
         if ours and theirs and metric in ours[0].metrics:
-            leads = [
-                b.metrics[metric] - a.metrics[metric] for a, b in zip(ours, theirs, strict=True)
-            ]
-            yield Claim(
-                better=better, worse=worse, metric=metric, factors=factors, lead=over_seeds(leads)
-            )
+            lead = _lead(ours, theirs, metric)
+            yield Claim(better=better, worse=worse, metric=metric, factors=factors, lead=lead)
+
+
+def _lead(ours: Sequence[Trial], theirs: Sequence[Trial], metric: str) -> Interval:
+    pairs = zip(ours, theirs, strict=True)
+    return over_seeds([other.metrics[metric] - own.metrics[metric] for own, other in pairs])
 
 
 def over_seeds(values: Sequence[float]) -> Interval:
@@ -182,7 +185,6 @@ def _user_costs(
     for user in np.random.default_rng(seed).permutation(trained)[: USERS_DRAWN * bool(learned)]:
         booked = ratings.costs[fold.training.items[fold.training.users == user]]
         yield UserCosts(
-            user_id=ratings.user_ids.ids[int(user)],
             booked=[(price, days) for price, days in booked.tolist()],
             learned={name: tuple(costs[user].tolist()) for name, costs in learned.items()},
         )

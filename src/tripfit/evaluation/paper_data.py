@@ -59,7 +59,7 @@ class Ratings:
     """The pairs of the core, sorted by user and item."""
 
     pairs: Pairs
-    user_ids: Vocabulary
+    n_users: int
     #: (price, days) of each item; NaN where unknown.
     costs: Doubles
     #: Whether the ratings are the user's own, and not numbers of bookings.
@@ -87,7 +87,7 @@ class Ratings:
         )
         costs = _median_costs(catalog, items)
         costs = np.where(np.isnan(costs), _median_costs(bookings, items), costs)
-        return cls(pairs, users, costs, explicit, rated.height)
+        return cls(pairs, len(users), costs, explicit, rated.height)
 
     @property
     def vary(self) -> bool:
@@ -102,7 +102,7 @@ class Ratings:
         top = test.where(test.ratings >= highest)
         steps = np.random.default_rng(seed).integers(1, n_items, (len(top.items), RIVALS), np.int32)
         rivals = (top.items[:, None] + steps) % np.int32(n_items)
-        return Fold(self.pairs.where(~held), test, top, rivals, len(self.user_ids), n_items)
+        return Fold(self.pairs.where(~held), test, top, rivals, self.n_users, n_items)
 
     def statistics(self, test_pairs: int, top_pairs: int) -> Statistics:
         per_user, per_item = (np.bincount(ids) for ids in (self.pairs.users, self.pairs.items))

@@ -40,6 +40,8 @@ class Curves(Struct, kw_only=True):
     factors: int
     #: ``rmse`` at the last epoch, ``mean_rank`` from 0 (first) to 1, ``top@2`` and ``top@20``.
     metrics: dict[str, Interval]
+    #: How far it is ahead of the baseline on ``rmse`` and ``mean_rank``, paired by seed.
+    leads: dict[str, Interval]
     #: Figures 3 and 4.
     rmse_by_epoch: list[float]
     #: Figures 5 to 8: the share of top-rated items with at most 0, 1, … 200 random items ahead.
@@ -64,7 +66,6 @@ class Claim(Struct, kw_only=True):
 class UserCosts(Struct, kw_only=True):
     """Figures 9 and 10: one user's learned (price, days) beside those of what they booked."""
 
-    user_id: str
     booked: list[tuple[float, float]]
     learned: dict[str, tuple[float, float]]
 

@@ -86,7 +86,7 @@ def claim_table(study: PaperStudy) -> Table:
     rows: Rows = []
     steps = groupby(study.claims, lambda claim: (_step(claim), claim.metric))
     for (step, metric), claims in steps:
-        spec = "+.4f" if metric == "rmse" else "+.2%"
+        spec = "+z.4f" if metric == "rmse" else "+.2%"
         leads = [estimate(claim.lead, spec, claim.lead.sign) for claim in claims]
         rows.append([f"{step}, by {MEASURES[metric]}", *leads])
     sizes = sorted({claim.factors for claim in study.claims})
@@ -115,7 +115,7 @@ def _order(metric: str, claims: list[Claim], seeds: int) -> Finding:
         return Finding(f"One seed cannot test the paper's order by {measure}.", "Raise --repeats.")
     detail = " ".join(
         f"{word}: {'; '.join(steps)}."
-        for sign, word in ((1, "Holds"), (-1, "Reversed"), (0, "No clear difference"))
+        for sign, word in ((1, "Holds"), (-1, "Reversed"), (0, "Unclear"))
         if (steps := _steps([claim for claim in claims if claim.lead.sign == sign]))
     )
     if signs == {1}:
@@ -141,14 +141,16 @@ def _floor(study: PaperStudy, metric: str) -> Finding:
     best = min(study.runs, key=lambda run: run.metrics[metric].value)
     ours, floor = best.metrics[metric], study.baseline.metrics[metric]
     title, spec = METRICS[metric]
-    detail = f"{title} is {ours:{spec}} for {_label(best)}, against {floor:{spec}}."
-    if ours.value >= floor.value:
-        return Finding(f"No model beats {BASELINES[metric]}.", detail, "bad")
-    clear = ours.high < floor.low
-    outcome = "beats" if clear else "is not clearly better than"
-    return Finding(
-        f"The best model {outcome} {BASELINES[metric]}.", detail, "good" if clear else "neutral"
+    lead = best.leads[metric]
+    detail = (
+        f"{title} is {ours.value:{spec}} for {_label(best)}, against {floor.value:{spec}}: a lead "
+        f"of {lead:+z{spec}}."
     )
+    if lead.sign > 0:
+        return Finding(f"The best model beats {BASELINES[metric]}.", detail, "good")
+    if lead.sign < 0:
+        return Finding(f"Even the best model loses to {BASELINES[metric]}.", detail, "bad")
+    return Finding(f"No model is clearly better than {BASELINES[metric]}.", detail)
 
 
 def _label(run: Curves) -> str:

@@ -18,7 +18,7 @@ class Plan(Settings, frozen=True, kw_only=True):
     models: tuple[ModelName, ...] = ()
 
     # The time protocol.
-    k: Annotated[int, Meta(ge=1, le=1000)] = 10
+    k: Annotated[int, Meta(ge=1, le=100)] = 10
     cutoff: datetime | None = None
     test_share: Annotated[float, Meta(gt=0, lt=1)] = 0.2
     include_booked: bool = False

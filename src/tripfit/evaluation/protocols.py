@@ -12,7 +12,7 @@ from tripfit.data.simulated import is_simulated
 from tripfit.data.sources import Source
 from tripfit.data.tables import Dataset
 from tripfit.errors import DataError, SettingsError
-from tripfit.evaluation.given import Given, Rivals, named_rivals, read_given
+from tripfit.evaluation.given import Given, Rivals, named_rivals, read_given, require_answers
 from tripfit.evaluation.holdout import hold_out_bookings, hold_out_searches
 from tripfit.evaluation.outcome import Evaluation
 from tripfit.evaluation.paper import study
@@ -34,6 +34,7 @@ from tripfit.model.options import (
 from tripfit.progress import task
 
 PLAN = frozenset(Plan.__struct_fields__)
+NO_POLICY = "The policy was not applied. `tripfit estimate frontier` shows what it costs."
 
 
 def evaluate(
@@ -83,8 +84,12 @@ def evaluate(
             evaluation.paper = study(dataset, plan, settled.training)
         else:
             _require_matching(dataset, files)
-            evaluation.bookings = _compare_bookings(dataset, files, plan, settled)
+            # The few bookings in the service's log teach the ranker, and are no test by themselves.
+            if given(bookings) or files.by_user or files.bookings is not None:
+                evaluation.bookings = _compare_bookings(dataset, files, plan, settled)
             evaluation.searches = _compare_searches(dataset, files, plan, settled)
+        if evaluation.comparisons and not settled.policy.is_plain:
+            evaluation.comparisons[-1].notes.append(NO_POLICY)
         return evaluation
 
 
@@ -147,6 +152,7 @@ def _compare_bookings(
     seed = settled.training.seed
     with task("Evaluating recommendations"):
         holdout = hold_out_bookings(dataset, dataset.bookings, files.bookings, plan, seed)
+        require_answers(files.by_user, holdout.test["user_id"])
         return compare_recommenders(holdout, files.by_user, plan, settled.training)
 
 
@@ -155,9 +161,13 @@ def _compare_searches(
 ) -> Comparison | None:
     seed = settled.training.seed
     if dataset.searches is None:
-        return compare_files(files.searches, files.by_list, plan, seed) if files.searches else None
+        if files.searches is None:
+            return None
+        require_answers(files.by_list, files.searches.lists.filter("labelled")["list_id"])
+        return compare_files(files.searches, files.by_list, plan, seed)
     if files.bookings is not None and not files.searches:
         return None
     with task("Evaluating ranked lists"):
         holdout = hold_out_searches(dataset, dataset.searches, files.searches, plan, seed)
+        require_answers(files.by_list, holdout.log.lists["list_id"].filter(holdout.tested))
         return compare_rankers(holdout, files.by_list, plan, settled.reading, settled.training)

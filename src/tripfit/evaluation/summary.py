@@ -1,8 +1,10 @@
-"""A comparison's figures as tables."""
+"""A comparison's figures as tables, and its method in words."""
+
+from collections.abc import Iterator
 
 from tripfit.evaluation.layout import Cell, Rows, Table, estimate, figure
 from tripfit.evaluation.results import Comparison, Scored
-from tripfit.evaluation.verdict import metric_name, sign
+from tripfit.evaluation.verdict import BASELINES, metric_name, sign
 
 TASKS = {"bookings": "Recommendations", "searches": "Ranked lists"}
 #: The format of each figure that has no interval.
@@ -37,7 +39,7 @@ def lead_table(comparison: Comparison) -> Table:
         for name, scored in comparison.models.items()
     ]
     return Table(
-        f"{TASKS[comparison.task]} for {comparison.evaluated:,} {comparison.unit}",
+        f"{TASKS[comparison.task]} ({comparison.evaluated:,} {comparison.unit})",
         ["Model", metric_name(lead), *(f"against {name}" for name in baselines)],
         rows,
         "With 95% intervals. A difference is coloured where its interval excludes zero.",
@@ -82,6 +84,44 @@ def slice_table(comparison: Comparison) -> Table:
     )
 
 
+def method(comparison: Comparison) -> Iterator[str]:
+    """What was tested, and what was left out, in sentences."""
+    split, task = comparison.split, TASKS[comparison.task]
+    rows = "bookings" if comparison.task == "bookings" else "lists"
+    chosen = {
+        "time": f"from {split.cutoff:%Y-%m-%d %H:%M} UTC on" if split.cutoff else "",
+        "random": "drawn at random",
+        "file": "in the test file",
+    }
+    learned = f", after learning from {split.training_rows:,}" if split.training_rows else ""
+    left_out = "".join(
+        f" Left out: {count:,} that {reason}."
+        for reason, count in comparison.excluded.items()
+        if count
+    )
+    tested = f"{split.test_rows:,} {rows} {chosen[split.kind]}"
+    yield f"{task} were tested on the {tested}{learned}.{left_out}"
+    if comparison.task == "bookings":
+        yield (
+            f"Each of {comparison.evaluated:,} travellers, newcomers included, was given the top "
+            f"{comparison.k} of the whole catalogue. Each item that they then booked has gain 1."
+        )
+    else:
+        yield (
+            "Each list was ranked from what came before it. Gain is 2^grade − 1, with grade 5 for "
+            f"a booking and 1 for a click. {comparison.without_positive:,} of the "
+            f"{comparison.evaluated:,} lists had neither, and count as zero for every model."
+        )
+        yield (
+            "People click what is on top, which flatters the order shown. Lists that were shown in "
+            "random order are the fairest test of it. Where visitors sorted a list themselves, "
+            "tripfit and popularity keep that order."
+        )
+    if comparison.baselines[0] not in BASELINES:
+        yield "tripfit cannot tell whether your own rankings were made without the test rows."
+    yield from comparison.notes
+
+
 def _differences(scored: Scored, baselines: list[str], lead: str, count: int) -> list[Cell]:
     found = (scored.differences.get(baseline, {}).get(lead) for baseline in baselines)
-    return [estimate(each, "+.4f", sign(each, count) if each else 0) for each in found]
+    return [estimate(each, "+z.4f", sign(each, count) if each else 0) for each in found]

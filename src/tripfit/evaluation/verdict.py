@@ -45,9 +45,9 @@ def sign(difference: Interval, count: int) -> int:
     return difference.sign if count >= FEWEST else 0
 
 
-def listed(words: Sequence[str], joiner: str = "and") -> str:
-    """ "a, b and c"."""
-    return f" {joiner} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def listed(words: Sequence[str]) -> str:
+    """Join words as in ``a, b and c``."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _subject(comparison: Comparison) -> str:
@@ -64,8 +64,8 @@ def _duel(comparison: Comparison, baseline: str) -> Finding:
     subject, rival = _subject(comparison), BASELINES.get(baseline, baseline)
     detail = (
         f"{metric_name(lead)} is {ours.metrics[lead].value:.4f} against {theirs:.4f} over "
-        f"{comparison.evaluated:,} {comparison.unit}: a difference of {difference.value:+.4f}, "
-        f"with a 95% interval from {difference.low:+.4f} to {difference.high:+.4f}."
+        f"{comparison.evaluated:,} {comparison.unit}: {difference.value:+.4f}, "
+        f"with a 95% interval of {difference.low:+.4f} to {difference.high:+.4f}."
     )
     if unanswered := models[baseline].unanswered:
         detail += f" {rival} has no answer for {unanswered:,} of them, which count as zero."

@@ -15,7 +15,7 @@ import vl_convert
 PALETTE = ("#1467b3", "#e08a00", "#0f9b78", "#c2529b", "#56b4e9", "#b8372b", "#6b4fbb", "#8a7a1e")
 MUTED = "#8793a0"
 OUTCOMES = {"ahead": "#0b7a5b", "level": MUTED, "behind": "#b8372b"}
-WIDTH, HEIGHT = 380, 240
+WIDTH, HEIGHT = 380, 230
 
 Rows = Sequence[Mapping[str, Any]] | pl.DataFrame
 Colours = Mapping[str, str]
@@ -25,6 +25,7 @@ STYLE = {
     "view": {"stroke": None},
     "aria": False,
     "mark": {"color": PALETTE[0]},
+    "rule": {"color": PALETTE[0]},
     "range": {"category": PALETTE},
     "axis": {
         "domain": False,
@@ -33,6 +34,7 @@ STYLE = {
         "gridColor": "#e9edf1",
         "labelColor": "#43505d",
         "labelFontSize": 11,
+        "labelFlush": False,
         "labelPadding": 6,
         "labelLimit": 150,
         "titleColor": "#586675",
@@ -40,7 +42,7 @@ STYLE = {
         "titleFontWeight": "normal",
         "titlePadding": 8,
     },
-    "legend": {"orient": "top", "title": None, "columns": 4, "labelFontSize": 11, "offset": 8},
+    "legend": {"orient": "top", "title": None, "columns": 5, "labelFontSize": 11, "offset": 8},
 }
 
 
@@ -48,7 +50,7 @@ def to_svg(chart: Any) -> str:
     """Render any Altair chart in the reports' style. It may not fetch anything."""
     # Checking a chart against Vega-Lite's schema takes several times as long as drawing it.
     spec = chart.to_dict(validate=False) | {"config": STYLE, "background": None}
-    if "mark" in spec or "layer" in spec:
+    if "layer" in spec or "mark" in spec:
         fitted = {"width": WIDTH, "height": HEIGHT, "autosize": {"type": "fit-x"}}
         spec = fitted | spec
     return str(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
@@ -98,7 +100,7 @@ def bars(rows: Sequence[Mapping[str, Any]], x: Mapping[str, Any]) -> alt.Chart:
     """A bar as long as ``value`` for each ``label``."""
     chart = _chart(rows, None, "bar", cornerRadiusEnd=3, height={"band": 0.7})
     encoded = chart.encode(x={"field": "value", **x}, y=_labels(rows))
-    return encoded.properties(height=21 * len(rows))
+    return encoded.properties(height=max(min(28 * len(rows), HEIGHT), 16 * len(rows)))
 
 
 def intervals(
@@ -125,7 +127,7 @@ def intervals(
         line = _chart([{"x": reference}], None, "rule", color="#43505d", strokeDash=[3, 3])
         layers.insert(0, line.encode(x={"field": "x", **x}))
     labels = len({row["label"] for row in rows})
-    return alt.layer(*layers).properties(height=max(20 * labels + 10 * len(rows), 90))
+    return alt.layer(*layers).properties(height=max(28 * labels, 14 * len(rows), 84))
 
 
 def _labels(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

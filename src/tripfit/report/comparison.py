@@ -1,18 +1,30 @@
 """The report's sections on one comparison of models."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle
 
 from tripfit.evaluation import summary
 from tripfit.evaluation.layout import Table, estimate, figure
-from tripfit.evaluation.results import Calibration, Comparison
+from tripfit.evaluation.results import POPULAR, SHOWN, Calibration, Comparison
 from tripfit.evaluation.verdict import BASELINES, FEWEST, metric_name
 from tripfit.metrics import Interval
 from tripfit.report import charts
 from tripfit.report.page import Block, Figure, Section
 
-GROUPS_DRAWN_WITH = "Right of the dashed line, {} is ahead. Groups of under {} are not drawn."
+GROUPS_DRAWN_WITH = "Right of the dashes, {} is ahead. Groups under {} are not drawn."
 FEATURES_DRAWN = 12
+ROLES = {
+    "bookings": {
+        "auto": "“auto” is tripfit's default recommender.",
+        POPULAR: "“popular” lists what most travellers booked.",
+    },
+    "searches": {
+        "auto": "“auto” is tripfit's session ranker.",
+        SHOWN: "“shown” is the order in the log.",
+        POPULAR: "“popular” puts the most clicked first.",
+    },
+}
 GLOSSARY = {
     "coverage": "Coverage is the share of items that reach anyone's top {k}.",
     "diversity": "Diversity is the share of a list's pairs that differ in destination.",
@@ -35,45 +47,11 @@ def sections(comparison: Comparison) -> Iterator[Section]:
         yield Section("Inside the ranker", list(_ranker(comparison, comparison.calibration)))
 
 
-def method(comparison: Comparison) -> Iterator[str]:
-    """What was tested, and what was left out, in sentences."""
-    split, task = comparison.split, summary.TASKS[comparison.task]
-    rows = "bookings" if comparison.task == "bookings" else "lists"
-    chosen = {
-        "time": f"from {split.cutoff:%Y-%m-%d %H:%M} UTC on" if split.cutoff else "",
-        "random": "drawn at random",
-        "file": "in the test file",
-    }
-    learned = f", after learning from {split.training_rows:,}" if split.training_rows else ""
-    left_out = "".join(
-        f" Left out: {count:,} that {reason}."
-        for reason, count in comparison.excluded.items()
-        if count
-    )
-    tested = f"{split.test_rows:,} {rows} {chosen[split.kind]}"
-    yield f"{task} were tested on the {tested}{learned}.{left_out}"
-    if comparison.task == "bookings":
-        yield (
-            f"Each of {comparison.evaluated:,} travellers, newcomers included, was given the top "
-            f"{comparison.k} of the whole catalogue. Each item that they then booked has gain 1."
-        )
-    else:
-        yield (
-            "Each list was ranked from what came before it. Gain is 2^grade − 1, with grade 5 for "
-            f"a booking and 1 for a click. {comparison.without_positive:,} of the "
-            f"{comparison.evaluated:,} lists had neither, and count as zero for every model."
-        )
-        yield (
-            "People click what is on top, which flatters the order shown. Lists that were shown in "
-            "random order are the fairest test of it."
-        )
-    if comparison.baselines[0] not in BASELINES:
-        yield "tripfit cannot tell whether your own rankings were made without the test rows."
-    yield from comparison.notes
-
-
 def _results(comparison: Comparison) -> Iterator[Block]:
     lead, models, colours = comparison.lead, comparison.models, _colours(comparison)
+    yield " ".join(
+        ROLES[comparison.task][name] for name in models if name in ROLES[comparison.task]
+    )
     rows = [_row(name, name, scored.metrics[lead]) for name, scored in models.items()]
     yield Figure(
         f"{metric_name(lead)} of each model",
@@ -92,13 +70,13 @@ def _results(comparison: Comparison) -> Iterator[Block]:
             ),
             f"Paired on the same {comparison.unit}. A line across zero is no clear difference.",
         )
-    yield summary.lead_table(comparison)
     table = summary.metric_table(comparison)
     traits = next(iter(models.values())).traits
     glossary = " ".join(
         text.format(k=comparison.k) for trait, text in GLOSSARY.items() if trait in traits
     )
-    yield Table(table.title, table.header, table.rows, glossary)
+    yield replace(table, caption=glossary)
+    yield replace(summary.lead_table(comparison), title="Differences, in figures", folded=True)
     if comparison.agreement:
         yield Table(
             f"How alike {comparison.agreement[0].model}'s lists are to the others'",
@@ -107,6 +85,7 @@ def _results(comparison: Comparison) -> Iterator[Block]:
                 [a.other, figure(a.jaccard, ".2f"), figure(a.spearman, ".2f")]
                 for a in comparison.agreement
             ],
+            folded=True,
         )
 
 
@@ -138,7 +117,7 @@ def _groups(comparison: Comparison) -> Iterator[Block]:
                 rows, charts.axis(metric_name(lead), zero=True), _colours(comparison)
             )
             yield Figure(f"{metric_name(lead)} in each group", chart)
-    yield summary.slice_table(comparison)
+    yield replace(summary.slice_table(comparison), title="The groups, in figures", folded=True)
 
 
 def _budgets(comparison: Comparison) -> Iterator[Block]:

@@ -11,6 +11,10 @@ RULES = (
     "paired. They allow for who happened to be tested, not for another training period.",
     "Tied scores count as the mean over their orders. No answer counts as zero.",
 )
+PAPER_RULE = (
+    "Each seed has its own 5% random test, starting factors and random items. Intervals are "
+    "Student's, over the seeds. The paper gives no learning rate or epoch count: those are ours."
+)
 
 
 def write_report(evaluation: Evaluation, path: str | Path) -> None:
@@ -23,7 +27,8 @@ def page_of(evaluation: Evaluation) -> Page:
     from tripfit.report import comparison, paper  # Altair is slow to import.
 
     if study := evaluation.paper:
-        title, sections, method = "The tour paper's protocol", paper.sections(study), []
+        title, sections = "The tour paper's protocol", paper.sections(study)
+        method = [PAPER_RULE, *evaluation.method]
         subtitle = (
             "Ge, Liu, Xiong, Tuzhilin and Chen, Cost-aware Travel Tour Recommendation (KDD 2011), "
             f"repeated on this data with seeds {listed([str(seed) for seed in study.seeds])}."
@@ -32,7 +37,7 @@ def page_of(evaluation: Evaluation) -> Page:
         parts = evaluation.comparisons
         title = "Evaluation"
         sections = [section for part in parts for section in comparison.sections(part)]
-        method = [*(line for part in parts for line in comparison.method(part)), *RULES]
+        method = [*evaluation.method, *RULES]
         tested = listed([f"{part.evaluated:,} {part.unit}" for part in parts])
         subtitle = f"Measured on {tested}."
         if evaluation.simulated:

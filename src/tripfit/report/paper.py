@@ -30,7 +30,6 @@ def sections(study: PaperStudy) -> list[Section]:
         Section("Rank distribution", list(_ranks(study))),
         Section("Learned costs", list(_costs(study))),
         Section("Training time", [paper_summary.time_table(study)]),
-        Section("Departures from the paper", [study.departures] if study.departures else []),
     ]
     return [section for section in found if section.blocks]
 
@@ -126,15 +125,15 @@ def _costs(study: PaperStudy) -> Iterator[Block]:
 def _gaussians(users: list[UserCosts], axes: dict[int, str]) -> Any:
     (across, name), *second = axes.items()
     rows = [
-        {"x": cost[across], "y": cost[1] if second else 0, "series": series, "user": user.user_id}
-        for user in users
+        {"x": cost[across], "y": cost[1] if second else 0, "series": series, "user": f"User {n:02}"}
+        for n, user in enumerate(users, 1)
         for series, cost in _points(user, "gcpmf")
     ]
-    x = charts.axis(name) | {"axis": {"tickCount": 3, "format": "~s"}}
+    x = charts.axis(name) | {"axis": {"tickCount": 3, "format": ",~r"}}
     y = charts.axis("Days") | {"axis": {"tickCount": 3} if second else None}
     panel = _starred(rows, x, y).properties(width=185, height=100 if second else 30)
-    user = alt.Facet(field="user", type="nominal", title=None, header={"labelLimit": 180})
-    return panel.encode(facet=user.columns(4))
+    user = alt.Facet(field="user", type="nominal", title=None)
+    return panel.facet(user, columns=4)
 
 
 def _points(user: UserCosts, model: str) -> list[tuple[str, tuple[float, float]]]:
