@@ -106,6 +106,18 @@ def test_users_with_one_booking_or_none_get_finite_scores(name, loss):
     np.testing.assert_array_equal(model.user_factors[-1], model.average_factors)
 
 
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", [(1, 1500), (5000, 2)])
+def test_default_rates_hold_where_one_row_fills_every_sub_batch(name, loss, shape):
+    users, items = np.nonzero(np.random.default_rng(0).random(shape) < 0.5)
+    ratings, costs = 1 + (users + items) % 5, np.resize(COSTS[::7], (shape[1], 2))
+    model = FactorModel.fit(
+        users, items, ratings, costs, *shape, TrainSettings(model=name, loss=loss)
+    )
+    assert np.isfinite(model.predict(users, items, costs)).all()
+
+
 def test_learned_costs_are_in_real_units_and_the_unit_does_not_matter():
     model = fit()
     assert (np.median(model.user_costs[::2], axis=0) < [2000, 7]).all()

@@ -26,12 +26,13 @@ class _Defaults(NamedTuple):
 _DEFAULTS = {
     "squared": _Defaults(10, 0.5, 0.05, 0.005, math.nan),
     "logistic": _Defaults(64, 0.1, 0.25, 0.2, -6.0),
-    "hinge": _Defaults(64, 0.03, 0.3, 0.2, -3.0),
+    "hinge": _Defaults(64, 0.02, 0.3, 0.2, -3.0),
 }
 _LOSS_CODES = {"squared": SQUARED, "logistic": LOGISTIC, "hinge": HINGE}
 _EPOCHS, _NEGATIVES = 30, 16
 #: The costs' learning rate as a share of the factors'. They span only the unit square.
-COST_PACE = 0.02
+_COST_PACE = 0.02
+_UNPENALISED_PACE = 0.3
 
 
 class Recipe(Stored):
@@ -74,6 +75,8 @@ class Recipe(Stored):
             defaults = defaults._replace(
                 learning_rate=defaults.learning_rate * boost, offset=math.log(mean / (1 - mean))
             )
+        elif not penalised:  # Stopping short is all that keeps it from memorising the bookings.
+            defaults = defaults._replace(learning_rate=defaults.learning_rate * _UNPENALISED_PACE)
         return cls(
             model=settings.model,
             loss=loss,
@@ -110,7 +113,7 @@ class Recipe(Stored):
     def rates(self, epoch: int) -> Rates:
         """The learning rates of an epoch from 0. They fall in a line towards nothing."""
         rate = self.learning_rate * (1 - epoch / self.epochs)
-        return Rates(rate, rate, rate * COST_PACE)
+        return Rates(rate, rate, rate * _COST_PACE)
 
     def penalty_shares(self, penalty: float, pairs: Longs) -> Floats:
         """Each row's penalty per example, given how many pairs it has.
