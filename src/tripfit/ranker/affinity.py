@@ -10,8 +10,9 @@ import polars as pl
 
 from tripfit.data.arrays import Floats, Longs, Stored, require
 from tripfit.ranker.features.tables import AffinityArrays
-from tripfit.ranker.visitors import draw, offsets_of
+from tripfit.ranker.visitors import draw
 from tripfit.recommender import als
+from tripfit.recommender.links import offsets_of
 
 FOLDS = 3
 FACTORS = 16

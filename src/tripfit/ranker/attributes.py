@@ -79,7 +79,8 @@ def find_attributes(searches: Searches, catalog: pl.DataFrame | None) -> list[At
                 found[name] = Attribute(name=name, categories=categories, per_list=schema is LISTS)
     if len(found) > MAX_ATTRIBUTES:
         notices.warning(f"The ranker reads only {MAX_ATTRIBUTES} of {len(found):,} attributes.")
-    return list(found.values())[:MAX_ATTRIBUTES]
+    listed = () if catalog is None else catalog.columns
+    return sorted(found.values(), key=lambda one: one.name not in listed)[:MAX_ATTRIBUTES]
 
 
 def _commonest(column: pl.Series) -> list[str]:

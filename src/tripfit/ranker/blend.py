@@ -46,23 +46,27 @@ def _earlier_events(tape: Tape, queries: Tape, at: int) -> Longs:
 class Blend(Stored, kw_only=True, tag="blend"):
     """Its probabilities are shares of one click. Nothing has calibrated them."""
 
-    #: The items that were booked, and the rest of the catalogue. Records hold only their keys.
+    #: The items that were booked, and those of the catalogue. Records hold only their keys.
     booked: Vocabulary
-    unbooked: Vocabulary
+    listed: Vocabulary
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Blend":
-        booked, listed = (
-            Vocabulary.of(table["item_id"] if table is not None else pl.Series(dtype=pl.String))
-            for table in (dataset.bookings, dataset.catalog)
-        )
-        return cls(
-            booked=booked, unbooked=Vocabulary(listed.ids.filter(booked.encode(listed.ids) < 0))
-        )
+        nothing = Vocabulary(pl.Series(dtype=pl.String))
+        blend = cls(booked=nothing, listed=nothing)
+        if dataset.bookings is not None:
+            blend = blend.with_bookings(dataset.bookings)
+        return blend if dataset.catalog is None else blend.with_catalog(dataset.catalog)
+
+    def with_bookings(self, bookings: pl.DataFrame) -> "Blend":
+        return Blend(booked=Vocabulary.of(self.booked.ids, bookings["item_id"]), listed=self.listed)
+
+    def with_catalog(self, catalog: pl.DataFrame) -> "Blend":
+        return Blend(booked=self.booked, listed=Vocabulary.of(self.listed.ids, catalog["item_id"]))
 
     @cached_property
     def _id_of(self) -> dict[int, str]:
-        return {stable_key(id_): id_ for id_ in (*self.booked.ids, *self.unbooked.ids)}
+        return {stable_key(id_): id_ for id_ in (*self.booked.ids, *self.listed.ids)}
 
     @property
     def importances(self) -> dict[str, float]:

@@ -21,7 +21,7 @@ from tripfit.ranker.logit import newton
 
 TERMS = 5
 _CLICK_CENTRE, _CLICK_PRECISION = np.array([1.0, 1, 0, 0, 0]), np.array([10, 10, 10, 10, 0.1])
-_BOOK_CENTRE, _BOOK_PRECISION = np.zeros(TERMS), np.array([10, 1e9, 10, 1e9, 0.1])
+_BOOK_CENTRE, _BOOK_PRECISION = np.zeros(TERMS), np.array([3, 1e9, 3, 1e9, 0.1])
 #: Weights under which every click is a booking, for a log that records none.
 _ALWAYS = np.array([0.0, 0, 0, 0, 40])
 

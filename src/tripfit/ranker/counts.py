@@ -21,11 +21,11 @@ from tripfit.ranker.timeline import DAY, NO_TIME
 from tripfit.ranker.visitors import (
     TIME,
     draw,
-    offsets_of,
     session_owners,
     teaching_lists,
     visitors_of,
 )
+from tripfit.recommender.links import offsets_of
 
 PERIODS = 32
 HALF_LIFE = 120 * DAY

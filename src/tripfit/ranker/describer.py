@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+from msgspec import structs
 
 from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Doubles, Floats, Stored, require
@@ -24,8 +26,9 @@ from tripfit.ranker.features.describe import (
     budget_evidence,
     describe,
 )
+from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.replay import Reel
-from tripfit.ranker.shelf import Ledger, Shelf
+from tripfit.ranker.shelf import Shelf, cheapest_departures
 from tripfit.ranker.timeline import NO_TIME, RECORD, SECOND, Tape, pack_items
 
 #: The period that reads the last snapshot.
@@ -117,6 +120,15 @@ class Describer(Stored, kw_only=True):
     @cached_property
     def _by_name(self) -> dict[str, tuple[int, Attribute]]:
         return {one.name: (source, one) for source, one in enumerate(self.attributes)}
+
+    def with_bookings(self, bookings: pl.DataFrame) -> "Describer":
+        new = Ledger.of(bookings, self.unit, timed=True)
+        return structs.replace(self, ledger=self.ledger.with_new(new))
+
+    def with_catalog(self, catalog: pl.DataFrame) -> "Describer":
+        listed = self.attributes[: self.shelf.attributes.shape[1]]
+        new = Shelf.of(cheapest_departures(catalog), listed, self.unit, self.shelf.tag_names)
+        return structs.replace(self, shelf=self.shelf.updated(new))
 
     def of_request(self, request: RankRequest, history: bytes) -> Features:
         """The features of one live list."""

@@ -53,6 +53,8 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
     put down to position, so the curve errs on the steep side.
     """
     features = lessons.features
+    if not len(features):
+        return usual_curve()
     if not positions_differ(lessons):
         kept = [column.term != "order" for column in columns.values()]
         features = features[:, kept]

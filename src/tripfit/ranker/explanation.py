@@ -1,6 +1,7 @@
 """A score as terms that add up to it, and as a reason that a person can read."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ def against_the_list(
 
 
 def reasons_for(names: Sequence[str], terms: Doubles, named: Floats) -> list[str]:
-    """For each item, the words for the term that lifts it most and has something true to say."""
+    """For each item, the words for the two terms that lift it most and can truly be worded."""
     return [
         _reason(names, lifts, dict(zip(FEATURES, features, strict=True)))
         for lifts, features in zip(terms[:, :-1].tolist(), named.tolist(), strict=True)
@@ -81,12 +82,16 @@ def reasons_for(names: Sequence[str], terms: Doubles, named: Floats) -> list[str
 
 
 def _reason(names: Sequence[str], lifts: list[float], facts: Facts) -> str:
-    for lift, name in sorted(zip(lifts, names, strict=False), reverse=True):
-        if lift < MIN_LIFT:
-            break
-        if name not in GROUPS:
-            return f"Favoured for its {name.replace('_', ' ')}"
-        for words, is_true in WORDING.get(name, ()):
-            if is_true(facts):
-                return words
-    return NO_REASON
+    by_lift = sorted(zip(lifts, names, strict=False), reverse=True)
+    lifting = [name for lift, name in by_lift if lift >= MIN_LIFT]
+    # What the visitor did with this very item is what they will recognise, so it is said first.
+    if facts["recency"] > 0 or facts["booked"] > 0:
+        lifting = ["session", *(name for name in lifting if name != "session")]
+    said = list(islice(filter(None, (_words(name, facts) for name in lifting)), 2))
+    return "; ".join(said[:1] + [words[0].lower() + words[1:] for words in said[1:]]) or NO_REASON
+
+
+def _words(name: str, facts: Facts) -> str | None:
+    if name not in GROUPS:
+        return f"Favoured for its {name.replace('_', ' ')}"
+    return next((words for words, is_true in WORDING.get(name, ()) if is_true(facts)), None)

@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
+from msgspec import structs
 
 from tripfit.data.arrays import Doubles, Floats, Longs, Stored, require
 from tripfit.data.messages import RankRequest
@@ -42,6 +44,12 @@ class Learned(Stored, kw_only=True, tag="learned"):
     def term_names(self) -> list[str]:
         """The term to which each column belongs."""
         return [column.term for column in self.describer.columns]
+
+    def with_bookings(self, bookings: pl.DataFrame) -> "Learned":
+        return structs.replace(self, describer=self.describer.with_bookings(bookings))
+
+    def with_catalog(self, catalog: pl.DataFrame) -> "Learned":
+        return structs.replace(self, describer=self.describer.with_catalog(catalog))
 
     def predict(self, columns: Floats) -> Doubles:
         scores = self.additive.predict(columns)

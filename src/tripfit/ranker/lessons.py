@@ -16,12 +16,12 @@ from tripfit.ranker.describer import Describer
 from tripfit.ranker.replay import Replay, shown_positions
 from tripfit.ranker.visitors import (
     draw,
-    offsets_of,
     rows_of,
     session_owners,
     teaching_lists,
     visitors_of,
 )
+from tripfit.recommender.links import offsets_of
 
 #: A click counts 1, and a booking this much more.
 BOOKING_BONUS = 3.0

@@ -18,9 +18,11 @@ from tripfit.ranker.counts import Counts, Schedule, tally
 from tripfit.ranker.describer import Describer, possible_columns
 from tripfit.ranker.examination import FLAT, fit_examination, positions_differ, usual_curve
 from tripfit.ranker.features.tables import NORM
+from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.lessons import Lessons, learn_from
-from tripfit.ranker.shelf import Ledger, Shelf, logs_of, usable_catalog
-from tripfit.ranker.visitors import draw, offsets_of, sample_visitors, session_owners, visitors_of
+from tripfit.ranker.shelf import Shelf, logs_of, usable_catalog
+from tripfit.ranker.visitors import draw, sample_visitors, session_owners, visitors_of
+from tripfit.recommender.links import offsets_of
 from tripfit.settings import TrainSettings
 
 #: The rows of the first, rough replay, which finds the examination curve and the useful columns.
@@ -78,7 +80,7 @@ def blank_plan(dataset: Dataset, settings: TrainSettings) -> Plan:
     unit = prices.filter(prices > 0).quantile(0.5, "lower") or 1.0
 
     attributes = find_attributes(searches, catalog)
-    shelf = Shelf.of(catalog, attributes, unit)
+    shelf = Shelf.of(catalog, [one for one in attributes if one.name in catalog.columns], unit)
     schedule = Schedule.of(searches.lists)
     columns = possible_columns(attributes, shelf.tag_names)
     describer = Describer(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from tripfit import progress
 from tripfit.budget.prior import INTERVAL_COLUMNS
@@ -57,6 +58,14 @@ class Ranker(Stored, kw_only=True):
     def learned(self) -> bool:
         """False for the day-one blend of the recommender and the caller's order."""
         return isinstance(self.scorer, Learned)
+
+    def with_bookings(self, bookings: pl.DataFrame) -> "Ranker":
+        """A ranker that also knows these bookings. This one is unchanged."""
+        return structs.replace(self, scorer=self.scorer.with_bookings(bookings))
+
+    def with_catalog(self, catalog: pl.DataFrame) -> "Ranker":
+        """A ranker that knows today's catalogue. This one is unchanged."""
+        return structs.replace(self, scorer=self.scorer.with_catalog(catalog))
 
     def score_list(
         self, request: RankRequest, history: bytes, recommender: "Recommender | None"

@@ -28,7 +28,8 @@ from tripfit.ranker.timeline import (
     SESSION_KEYS,
     Tape,
 )
-from tripfit.ranker.visitors import STEP, TIME, offsets_of, rows_of
+from tripfit.ranker.visitors import STEP, TIME, rows_of
+from tripfit.recommender.links import offsets_of
 
 #: Records a tape, which bounds memory and is the unit of work of a thread.
 TAPE_RECORDS = 150_000

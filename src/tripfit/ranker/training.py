@@ -21,10 +21,10 @@ from tripfit.data.tables import Dataset, Searches
 from tripfit.ranker.counts import Counts
 from tripfit.ranker.forest import Forest
 from tripfit.ranker.learned import Learned
+from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.lessons import Lessons
 from tripfit.ranker.planning import Plan, make_plan
 from tripfit.ranker.recipe import Recipe, choose_recipe, grow_forest
-from tripfit.ranker.shelf import Ledger
 from tripfit.ranker.visitors import sample_visitors
 from tripfit.settings import TrainSettings
 

@@ -1,5 +1,7 @@
 """Who a list belongs to, and seeded samples that keep each visitor whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from tripfit.data.arrays import Bools, Doubles, Longs
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import stable_keys
 from tripfit.ranker.timeline import NO_STEP, NO_TIME
+from tripfit.recommender.links import offsets_of
 
 TIME = pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME).alias("time")
 STEP = pl.col("step").clip(NO_STEP, -NO_STEP - 1).fill_null(NO_STEP).cast(pl.Int32)
@@ -58,17 +61,7 @@ def sample_visitors(searches: Searches, share: float, seed: int) -> Searches:
         draw(visitors_of(table, owners), seed) < share
         for table in (searches.lists, searches.actions)
     )
-    rows = np.repeat(lists, searches.lists["length"].to_numpy())
-    return Searches(
-        searches.lists.filter(lists),
-        searches.impressions.filter(rows),
-        searches.actions.filter(actions),
-    )
-
-
-def offsets_of(lengths: Longs) -> Longs:
-    """Where each run starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return replace(searches.select(lists), actions=searches.actions.filter(actions))
 
 
 def rows_of(starts: Longs, lengths: Longs) -> Longs:

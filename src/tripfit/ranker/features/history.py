@@ -225,7 +225,7 @@ def add_bookings(ledger: LedgerArrays, user: int, now: Record, touches: Tape, co
         row = touch_of(touches, count, ledger.items[at], ledger.times[at])
         touch = touches[row]
         count += row == count
-        if touch.book_time != NO_TIME and ledger.times[at] > touch.book_time - FILING_DELAY:
+        if touch.book_time != NO_TIME and ledger.times[at] >= touch.book_time - FILING_DELAY:
             continue
         if touch.cancellations:
             touch.cancellations -= 1
