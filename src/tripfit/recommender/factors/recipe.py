@@ -15,6 +15,8 @@ from tripfit.settings import Loss, ModelName, TrainSettings
 class _Defaults(NamedTuple):
     factors: int
     learning_rate: float
+    #: With no penalty, stopping short is all that keeps SVD from memorising the bookings.
+    svd_learning_rate: float
     user_penalty: float
     item_penalty: float
     #: Far enough below zero that plausible items need a positive U·V, so that a poor cost fit,
@@ -24,15 +26,14 @@ class _Defaults(NamedTuple):
 
 #: Squared loss has the paper's factors and penalties. The rest were chosen on held-out bookings.
 _DEFAULTS = {
-    "squared": _Defaults(10, 0.5, 0.05, 0.005, math.nan),
-    "logistic": _Defaults(64, 0.1, 0.25, 0.2, -6.0),
-    "hinge": _Defaults(64, 0.02, 0.3, 0.2, -3.0),
+    "squared": _Defaults(10, 0.5, 0.5, 0.05, 0.005, math.nan),
+    "logistic": _Defaults(64, 0.1, 0.03, 0.25, 0.2, -6.0),
+    "hinge": _Defaults(64, 0.02, 0.013, 0.3, 0.2, -3.0),
 }
 _LOSS_CODES = {"squared": SQUARED, "logistic": LOGISTIC, "hinge": HINGE}
 _EPOCHS, _NEGATIVES = 30, 16
 #: The costs' learning rate as a share of the factors'. They span only the unit square.
 _COST_PACE = 0.02
-_UNPENALISED_PACE = 0.3
 
 
 class Recipe(Stored):
@@ -66,30 +67,28 @@ class Recipe(Stored):
         if not len(ratings):
             raise DataError("There are no bookings to learn from. Give a table with at least one.")
         loss, penalised = settings.loss or "logistic", settings.model != "svd"
-        defaults, lowest, highest = _DEFAULTS[loss], 0.0, 1.0
+        defaults = _DEFAULTS[loss]
+        rate = defaults.learning_rate if penalised else defaults.svd_learning_rate
+        offset, lowest, highest = defaults.offset, 0.0, 1.0
         if loss == "squared":
             lowest, highest = _rating_range(ratings)
             mean = (float(ratings.mean(dtype=np.float64)) - lowest) / (highest - lowest)
             # The logistic is flat near its ends, where counts of bookings lie, so step further.
-            boost = min(0.5 / math.sqrt(mean * (1 - mean)), 10)
-            defaults = defaults._replace(
-                learning_rate=defaults.learning_rate * boost, offset=math.log(mean / (1 - mean))
-            )
-        elif not penalised:  # Stopping short is all that keeps it from memorising the bookings.
-            defaults = defaults._replace(learning_rate=defaults.learning_rate * _UNPENALISED_PACE)
+            rate *= min(0.5 / math.sqrt(mean * (1 - mean)), 10)
+            offset = math.log(mean / (1 - mean))
         return cls(
             model=settings.model,
             loss=loss,
             seed=settings.seed,
             factors=settings.factors or defaults.factors,
             epochs=settings.epochs or _EPOCHS,
-            learning_rate=settings.learning_rate or defaults.learning_rate,
+            learning_rate=settings.learning_rate or rate,
             negatives=0 if loss == "squared" else settings.negatives or _NEGATIVES,
             user_penalty=_given(settings.user_penalty, defaults.user_penalty) * penalised,
             item_penalty=_given(settings.item_penalty, defaults.item_penalty) * penalised,
             cost_penalty=settings.cost_penalty * (settings.model == "gcpmf"),
             cost_variance=settings.cost_variance,
-            offset=defaults.offset,
+            offset=offset,
             lowest_rating=lowest,
             highest_rating=highest,
         )
