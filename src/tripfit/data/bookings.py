@@ -5,7 +5,7 @@ import polars as pl
 from tripfit.data.cells import Cells
 from tripfit.data.columns import BOOKING_TABLE
 from tripfit.data.journal import Journal, counted
-from tripfit.data.prices import convert_prices
+from tripfit.data.prices import convert_prices, settle_basis
 from tripfit.data.sheets import Sheet, open_sheets
 from tripfit.data.sources import Source, parts
 from tripfit.data.tables import BOOKINGS, CATALOG, conform, stack
@@ -25,7 +25,9 @@ def read_bookings(
 
     With ``keep_cancelled``, a cancelled booking stays as one row, perhaps with only its id.
     """
-    bookings = convert_prices(load_bookings(source, Journal(settings)), settings)
+    bookings = load_bookings(source, Journal(settings))
+    if settings.price_basis is not None:
+        bookings = convert_prices(bookings, settle_basis(bookings, None, settings, nightly=False))
     return bookings if keep_cancelled else without_cancelled(bookings)
 
 

@@ -15,14 +15,16 @@ class Layout:
     name: str
     needs: tuple[str, ...]
     may_have: tuple[str, ...] = ()
+    #: A column that marks a table as some other kind.
+    never: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self.needs + self.may_have
 
 
-def _layout(name: str, needs: str, may_have: str = "") -> Layout:
-    return Layout(name, tuple(needs.split()), tuple(may_have.split()))
+def _layout(name: str, needs: str, may_have: str = "", never: str | None = None) -> Layout:
+    return Layout(name, tuple(needs.split()), tuple(may_have.split()), never)
 
 
 _ITEM = "name destination tags description product_id margin supplier_id"
@@ -43,6 +45,7 @@ ACTION_TABLE = _layout(
     "actions",
     "session_id action",
     "timestamp step item_id user_id detail list_id event_id price days currency",
+    never="clicked",
 )
 TRIVAGO_LOG = _layout(
     "trivago log",
@@ -57,6 +60,8 @@ LIST_RANKINGS = _layout("ranked lists", "list_id item_id", "rank score")
 USER_RANKINGS = _layout("recommendations", "user_id item_id", "rank score")
 EXPEDIA_LOG = _layout("Expedia log", "srch_id prop_id")
 
+#: Other people's layouts, whose headers are what they are.
+_FIXED = (TRIVAGO_LOG, GROUND_TRUTH, SUBMISSION, EXPEDIA_LOG)
 _MAPPABLE = (
     BOOKING_TABLE,
     CATALOG_TABLE,
@@ -143,8 +148,12 @@ def fitting(
     headers: Sequence[str], layouts: Sequence[Layout], mappings: dict[str, str]
 ) -> Layout | None:
     """The first of ``layouts`` whose needed columns are all there."""
-    fits = (each for each in layouts if match(headers, each, mappings).keys() >= set(each.needs))
-    return next(fits, None)
+    names = set(map(squash, headers))
+    for layout in layouts:
+        excluded = layout.never and squash(mappings.get(layout.never, layout.never)) in names
+        if not excluded and match(headers, layout, mappings).keys() >= set(layout.needs):
+            return layout
+    return None
 
 
 def recognise(
@@ -154,7 +163,11 @@ def recognise(
     if layout := fitting(headers, layouts, mappings):
         return layout
     found = {layout: match(headers, layout, mappings) for layout in layouts}
-    candidates = [layout for layout in layouts if layout in _MAPPABLE] or layouts
+    candidates = [
+        layout
+        for layout in layouts
+        if layout not in _FIXED and not found[layout].keys() >= set(layout.needs)
+    ] or layouts
     nearest = max(candidates, key=lambda layout: _nearness(layout, headers, found[layout]))
     missing = [column for column in nearest.needs if column not in found[nearest]]
     free = [header for i, header in enumerate(headers) if i not in found[nearest].values()]
@@ -177,10 +190,13 @@ def suggestions(columns: Iterable[str], headers: Sequence[str]) -> dict[str, str
     return options
 
 
-def _nearness(layout: Layout, headers: Sequence[str], found: dict[str, int]) -> int:
+def _nearness(layout: Layout, headers: Sequence[str], found: dict[str, int]) -> tuple[int, int]:
+    """First, how few needed columns have not even a likely header; then how many columns match."""
     free = [header for index, header in enumerate(headers) if index not in found.values()]
-    guessed = suggestions([column for column in layout.columns if column not in found], free)
-    return 2 * len(found) + len(guessed) + 3 * len(found.keys() & set(layout.needs))
+    hopeless = [
+        name for name in layout.needs if name not in found and not _likely_header(name, free)
+    ]
+    return -len(hopeless), len(found)
 
 
 def _likely_header(column: str, headers: Iterable[str]) -> str | None:

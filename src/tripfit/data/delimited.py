@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data import text
-from tripfit.data.columns import Layout, find_header
+from tripfit.data.columns import Layout, find_header, fitting
 from tripfit.data.grid import Grid, empty_file
 from tripfit.data.journal import counted
 from tripfit.data.limits import MAX_LINE_BYTES, MAX_TITLE_LINES, MIB, require_few_columns
@@ -43,7 +43,7 @@ def open_delimited(
         raise empty_file(path)
     words = [re.split(f"[{_SEPARATORS}]", line[:_HEADER_CHARACTERS].strip()) for line in top]
     at = find_header(words, layouts, settings.columns)
-    separator = _separator(top[at][:_HEADER_CHARACTERS])
+    separator = _separator(top[at][:_HEADER_CHARACTERS], layouts, settings)
     reader = csv.reader(top[at:], delimiter=separator, skipinitialspace=True)
     headers = next(reader)
     require_few_columns(str(path), len(headers))
@@ -67,9 +67,13 @@ def open_delimited(
     return Grid(str(path), form, headers, cells, above + 1, separator)
 
 
-def _separator(header: str) -> str:
+def _separator(header: str, layouts: Sequence[Layout], settings: ReadSettings) -> str:
+    def merit(separator: str) -> tuple[bool, int]:
+        names = header.split(separator)
+        return fitting(names, layouts, settings.columns) is not None, len(names)
+
     sniffer = csv.Sniffer()
-    sniffer.preferred = sorted(_SEPARATORS, key=header.count, reverse=True)
+    sniffer.preferred = sorted(_SEPARATORS, key=merit, reverse=True)
     # The added comma gives a file of one column a separator too.
     return sniffer.sniff(re.sub("[\"'\r\n]", "", header) + ",", _SEPARATORS).delimiter
 

@@ -12,6 +12,7 @@ from tripfit.progress import notices
 
 _SHOWN = ["list_id", "item_id"]
 _IS_OUTCOME = pl.col("action").is_in(["click", "book"])
+_TERMS = ("price", "days", "margin", "bid", "supplier_id", "available")
 #: How unlikely it must be that a column departs from its filler on clicked rows alone by chance.
 _CHANCE = 1e-3
 
@@ -63,15 +64,16 @@ def link_to_lists(log: Searches) -> pl.DataFrame:
 
 
 def without_outcome_columns(log: Searches) -> Searches:
-    """Drop attributes, such as the amount paid, that are filled in only where there is a click."""
+    """Drop columns, such as the amount paid, that are filled in only where there is a click."""
     labelled = np.repeat(log.lists["labelled"].to_numpy(), np.diff(log.offsets))
     clicked = log.impressions["clicked"]
     passed_over = pl.Series(labelled) & ~clicked
     if not (clicked.any() and passed_over.any()):
         return log
+    own = attributes(log.impressions, IMPRESSIONS)
     leaks = [
         name
-        for name in attributes(log.impressions, IMPRESSIONS)
+        for name in (*_TERMS, *own)
         if _tells_the_outcome(log.impressions[name], clicked, passed_over)
     ]
     for name in leaks:
@@ -79,10 +81,13 @@ def without_outcome_columns(log: Searches) -> Searches:
             f"The column {name!r} is filled in only on clicked rows, so it is an outcome. "
             "It is not used."
         )
-    return Searches(log.lists, log.impressions.drop(leaks), log.actions)
+    return Searches(log.lists, conform(log.impressions.drop(leaks), IMPRESSIONS), log.actions)
 
 
 def _tells_the_outcome(values: pl.Series, clicked: pl.Series, passed_over: pl.Series) -> bool:
+    """Whether rows without a click all hold one filler, or nothing, and clicked rows differ."""
+    if not values.count():
+        return False
     fillers = values.filter(passed_over).drop_nulls()
     if fillers.is_empty():
         return values.filter(clicked).count() > 0

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from tripfit.data.journal import counted
-from tripfit.errors import DataError
+from tripfit.errors import DataError, SettingsError
 from tripfit.progress import notices
 from tripfit.settings import CatalogBasis, ReadSettings
 
@@ -36,6 +36,8 @@ def settle_basis(
     """Find the catalogue's basis. ``nightly`` says that the search log's prices are per night."""
     paid = _beside_listed(bookings, catalog)
     if settings.price_basis is None:
+        if settings.catalog_basis is not None:
+            raise SettingsError(f"--catalog-basis is of no use alone. {_ASK}")
         _refuse_unstated_totals(paid, bookings)
         return settings
     if settings.catalog_basis is not None:

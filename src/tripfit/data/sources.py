@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from tripfit.errors import DataError, did_you_mean
@@ -93,7 +94,12 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 
 def _pandas_column(column: Any) -> pl.Series:
-    if column.dtype != object:
+    """Polars converts pandas' own types only through pyarrow, which the user may not have."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy())
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "Mm":
+        return pl.Series(column.dt.as_unit("us").to_numpy())
+    if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(column)
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
     return pl.Series(
