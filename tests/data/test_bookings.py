@@ -1,6 +1,7 @@
 """Each booking counts once, at a price that can be compared with the catalogue's."""
 
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -197,3 +198,11 @@ def test_empty_input_names_what_is_missing(file):
         read_dataset(file(HEADER), None, None, PLAIN)
     with pytest.raises(DataError, match="--bookings, --searches"):
         read_dataset(None, None, [], PLAIN)
+
+
+def test_an_export_of_the_services_bookings_adds_nothing_but_its_cancellations():
+    log = Path(__file__).parents[1] / "fixtures" / "format-1" / "service-log"
+    live = read_dataset(None, None, log, PLAIN).bookings
+    assert live.height > 1
+    exported = live.with_columns(cancelled=pl.int_range(pl.len()) == 0)
+    assert read_dataset(exported, None, log, PLAIN).bookings.height == live.height - 1

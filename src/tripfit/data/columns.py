@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from tripfit.errors import DataError, SettingsError, did_you_mean
 
@@ -93,6 +94,7 @@ _SYNONYMS = {
 }
 
 
+@lru_cache(maxsize=4096)  # the service calls it for every attribute of every item
 def normalise(header: str) -> str:
     """``Star Rating`` → ``star_rating``."""
     return "_".join(re.findall(r"[^\W_]+", header.lower()))
