@@ -33,6 +33,7 @@ class Content(Stored, kw_only=True):
     links: Links
 
     def __post_init__(self) -> None:
+        require(len(self.projection) == self.words["theme_row"].count(), "axes for common words")
         require(self.themes.shape == (len(self) + 1, self.projection.shape[1]), "themes by product")
 
     def __len__(self) -> int:
@@ -86,10 +87,11 @@ def _lexicon(found: pl.DataFrame, products: int) -> pl.DataFrame:
     count = pl.col("len").cast(pl.Int64)
     from_top = count.rank("ordinal", descending=True) - 1
     counted = found.group_by("word").len().sort("len", "word")
+    counted = counted.with_columns(pairs=(count * (count - 1)).cum_sum())
     return counted.select(
         "word",
         idf=((products + 1) / count).log(),
-        rare=(count * (count - 1)).cum_sum().max().over("len") <= MOST_PAIRS,
+        rare=pl.col("pairs").max().over("len") <= MOST_PAIRS,
         theme_row=pl.when((from_top < THEME_WORDS) & (count > 1)).then(from_top.cast(pl.Int32)),
     )
 

@@ -15,18 +15,18 @@ from tripfit.recommender.links import offsets_of, runs
 from tripfit.recommender.shelf import PRICE, Shelf
 
 #: The columns of a booking, each with the value that means "unknown".
-_BLANKS = {
-    "products": UNKNOWN,
-    "times": NO_TIME,
-    "prices": np.nan,
-    "days": np.nan,
-    "ratings": np.nan,
-    "keys": UNKNOWN,
+_BLANKS: dict[str, Any] = {
+    "products": np.int32(UNKNOWN),
+    "times": np.int64(NO_TIME),
+    "prices": np.float32(np.nan),
+    "days": np.float32(np.nan),
+    "ratings": np.float32(np.nan),
+    "keys": np.int64(UNKNOWN),
 }
 
 
 class Ledger(Stored, kw_only=True):
-    """A run of bookings for each traveller. A column in which nothing is known is empty."""
+    """A run of bookings for each traveller. A column in which nothing is known is None."""
 
     users: Vocabulary
     #: Each traveller's run, and then an empty one for strangers.
@@ -35,11 +35,11 @@ class Ledger(Stored, kw_only=True):
     #: Runs that end after this row were written since training.
     trained_rows: int
     products: Ints
-    times: Longs
-    prices: Floats
-    days: Floats
-    ratings: Floats
-    keys: Longs
+    times: Longs | None
+    prices: Floats | None
+    days: Floats | None
+    ratings: Floats | None
+    keys: Longs | None
 
     def __post_init__(self) -> None:
         rows = len(self.products)
@@ -47,8 +47,8 @@ class Ledger(Stored, kw_only=True):
         require_indices(self.starts, rows + 1, "starts of histories")
         require_indices(self.stops, rows + 1, "ends of histories")
         require((self.starts <= self.stops).all(), "histories that end after they start")
-        shapes = {getattr(self, name).shape for name in _BLANKS}
-        require(shapes <= {(0,), (rows,)}, "columns of one length")
+        shapes = {column.shape for column in self._columns.values()}
+        require(shapes == {(rows,)}, "columns of one length")
 
     @classmethod
     def of(cls, bookings: pl.DataFrame, shelf: Shelf) -> "Ledger":
@@ -88,7 +88,7 @@ class Ledger(Stored, kw_only=True):
         for name in list(_BLANKS)[1:]:
             values = columns[name]
             if (np.isnan(values) if values.dtype.kind == "f" else values == _BLANKS[name]).all():
-                columns[name] = values[:0].copy()
+                columns[name] = None
         starts, stops = np.append(starts, 0), np.append(stops, 0)
         return cls(users=users, starts=starts, stops=stops, trained_rows=trained_rows, **columns)
 
@@ -110,11 +110,10 @@ class Ledger(Stored, kw_only=True):
 
     @cached_property
     def _columns(self) -> dict[str, NDArray[Any]]:
-        """Every column at full length; an empty one as a view of a single blank."""
+        """Every column at full length; an absent one as a view of a single blank."""
         columns = {name: getattr(self, name) for name in _BLANKS}
-        for name, values in columns.items():
-            if not values.size:
-                blank = values.dtype.type(_BLANKS[name])
+        for name, blank in _BLANKS.items():
+            if columns[name] is None:
                 columns[name] = np.broadcast_to(blank, self.products.shape)
         return columns
 
@@ -142,7 +141,7 @@ class Ledger(Stored, kw_only=True):
         offsets = news.offsets + len(self.products) + 1
         starts[numbers], stops[numbers] = offsets[:-1], offsets[1:]
         columns = {
-            name: np.concatenate([old, np.full(1, _BLANKS[name], old.dtype), getattr(news, name)])
+            name: np.concatenate([old, [_BLANKS[name]], getattr(news, name)])
             for name, old in self._columns.items()
         }
         return self._of_runs(users, starts, stops, self.trained_rows, columns)
@@ -156,7 +155,7 @@ class Ledger(Stored, kw_only=True):
 
     @cached_property
     def _by_key(self) -> tuple[Longs, Longs, Ints]:
-        everyone = self.everyone() if self.keys.size else Histories.of([])
+        everyone = self.everyone() if self.keys is not None else Histories.of([])
         order = np.argsort(everyone.keys)
         return everyone.keys[order], everyone.owners[order], everyone.products[order]
 

@@ -45,9 +45,9 @@ def clues_of(
             linked[alike] * (sums[alike].max(axis=0) > LEAST_LIKENESS),
             strongest[alike],
         ),
-        Clue(reasons.BEEN, booked[been], here),
+        Clue(reasons.BEEN, (booked[been] + booked[route]) * (sums[been, PLAIN] > 0), here),
         Clue(reasons.LOOKING, browsed[been], here),
-        Clue(reasons.ROUTE, linked[route], there),
+        Clue(reasons.ROUTE, linked[route] * (sums[been].max(axis=0) == 0), there),
         Clue(reasons.TASTE, VAGUE * parts[0] * (features[0] > 0), here),
         Clue(reasons.THEME, VAGUE * parts[1] * (features[1] > LEAST_THEME), here),
     ]

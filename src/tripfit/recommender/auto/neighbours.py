@@ -20,8 +20,8 @@ MOST_PLACES = 512
 MOST_ROUTES = 64
 MOST_SEQUELS = 16
 EASE_PENALTY = 100.0
-#: A route's lift is drawn towards 1 as if by this many travellers, and a sequel's share by these.
-ROUTE_STRENGTH, SEQUEL_STRENGTH = 5.0, 10.0
+#: A destination's rate of return, and a sequel's share, are shrunk as if by so many travellers.
+RETURN_STRENGTH, SEQUEL_STRENGTH = 40.0, 10.0
 
 
 def head_of(counts: Doubles, most: int) -> Longs:
@@ -81,15 +81,43 @@ def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
     return _pruned(weights, head, size, most)
 
 
-def routes(counts: Floats, head: Longs, size: int) -> Links:
-    """The log of how much likelier than chance two destinations are to share a traveller."""
+def routes(counts: Floats, booked: Doubles, head: Longs, size: int) -> Links:
+    """The log of how much likelier than chance a traveller to one destination is to choose another.
+
+    ``booked`` counts travellers once for each product, and the diagonal of ``counts`` once for each
+    destination, so the difference is those who came back.
+    """
     pairs = counts.astype(np.float64)
+    returns = booked[head] - pairs.diagonal()
     np.fill_diagonal(pairs, 0)
-    totals = pairs.sum(axis=1)
-    expected = np.outer(totals, totals) / np.maximum(totals.sum() - totals[:, None], 1)
-    lifts = np.log((pairs + ROUTE_STRENGTH) / (expected + ROUTE_STRENGTH))
-    np.fill_diagonal(lifts, 0)
+    totals = pairs.sum(axis=1) + 1e-9
+    if len(head) < 2:
+        return _pruned(pairs, head, size, MOST_ROUTES)
+    lifts = _denoised_lifts(pairs, totals)
+    # People return to small and large destinations about equally often, which is a far greater
+    # lift for a small one. The common part of that is left to the "been" feature.
+    odds = (returns + RETURN_STRENGTH * (returns.sum() + 1) / (totals.sum() + 1)) / (
+        totals + RETURN_STRENGTH
+    )
+    loyalty = np.log(odds / (totals + 5))
+    np.fill_diagonal(lifts, loyalty - np.average(loyalty, weights=totals))
     return _pruned(lifts, head, size, MOST_ROUTES)
+
+
+def _denoised_lifts(pairs: Doubles, totals: Doubles) -> Doubles:
+    """Keep only the patterns in the counts that stand out from Poisson noise, by their eigenvalues."""
+    pull = totals
+    for _ in range(20):  # so that pull ⊗ pull, without its diagonal, has these totals
+        pull = np.sqrt(pull * totals / np.maximum(pull.sum() - pull, 1e-9))
+    expected = np.outer(pull, pull)
+    np.fill_diagonal(expected, 0)
+    deviations = np.sqrt(expected + 1)
+    sizes, patterns = np.linalg.eigh((pairs - expected) / deviations)
+    noise = (expected / deviations**2).sum(axis=1).max() + 1e-9
+    sizes *= 1 - noise / np.maximum(sizes**2, noise)
+    smooth = np.maximum(expected + (patterns * sizes) @ patterns.T * deviations, expected / 5)
+    lifts = np.log((smooth + 1) / (expected + 1))
+    return np.where(pairs > 0, lifts, np.minimum(lifts, 0))
 
 
 def _pruned(weights: NDArray[Any], head: Longs, size: int, most: int) -> Links:

@@ -27,6 +27,8 @@ class Shortlists(NamedTuple):
 
     #: Rows of ``features.describe`` × lists × places.
     features: Floats
+    #: -∞ for an empty place, and otherwise 0.
+    offsets: Floats
     chosen: Floats
     #: The lists that are kept for the check. All of one traveller's are on the same side.
     checks: Bools
@@ -35,26 +37,28 @@ class Shortlists(NamedTuple):
 class _Examples(NamedTuple):
     inputs: Floats  # lists × places × inputs
     sums: Floats
+    offsets: Floats
     chosen: Floats
 
     def take(self, lists: Bools) -> "_Examples":
-        return _Examples(self.inputs[lists], self.sums[lists], self.chosen[lists])
+        return _Examples(*(column[lists] for column in self))
 
 
 def fit_refiner(shortlists: Shortlists, usable: Bools, seed: int) -> Refiner | None:
     """``usable`` marks the rows that it may read."""
-    features, chosen, checks = shortlists
+    features, offsets, chosen, checks = shortlists
     if min(checks.sum(), (~checks).sum()) < LEAST_EXAMPLES / 4 or len(chosen) < LEAST_EXAMPLES:
         return None
-    some = features[:, :: len(chosen) // LEAST_EXAMPLES]
-    centres, spreads = some.mean(axis=(1, 2)), some.std(axis=(1, 2))
+    every = len(chosen) // LEAST_EXAMPLES
+    some = features[:, ::every][:, offsets[::every] == 0]
+    centres, spreads = some.mean(axis=1), some.std(axis=1)
     inputs = np.flatnonzero(usable & (spreads > 1e-3)).astype(np.int32)
     centres, scales = centres[inputs], 1 / spreads[inputs]
     squashed = np.empty((*chosen.shape, len(inputs)), np.float32)
     for start in range(0, len(chosen), BATCH):
         lists = slice(start, start + BATCH)
         squashed[lists] = squash((features[inputs, lists].transpose(1, 2, 0) - centres) * scales)
-    examples = _Examples(squashed, features[SUM], chosen)
+    examples = _Examples(squashed, features[SUM], offsets, chosen)
     decay = _best_decay(examples.take(~checks), examples.take(checks), seed)
     if decay is None:
         return None
@@ -72,7 +76,7 @@ def fit_refiner(shortlists: Shortlists, usable: Bools, seed: int) -> Refiner | N
 
 def _best_decay(lessons: _Examples, checks: _Examples, seed: int) -> float | None:
     best, least = None, LEAST_GAIN
-    unrefined = _losses(checks.sums, checks.chosen)
+    unrefined = _losses(checks.sums + checks.offsets, checks.chosen)
     for decay in DECAYS:
         gains = unrefined - _losses(
             _forward(_train(lessons, decay, seed), checks)[1], checks.chosen
@@ -93,7 +97,8 @@ def _forward(layers: Layers, examples: _Examples) -> tuple[Floats, Floats]:
     hidden = examples.inputs.reshape(-1, len(inner)) @ inner
     hidden += biases
     np.maximum(hidden, 0, out=hidden)
-    return hidden, (hidden @ outer).reshape(examples.sums.shape) + (1 + stretch) * examples.sums
+    adjustments = (hidden @ outer).reshape(examples.sums.shape) + stretch * examples.sums
+    return hidden, examples.sums + adjustments + examples.offsets
 
 
 def _gradients(layers: Layers, batch: _Examples) -> Layers:

@@ -70,7 +70,7 @@ class Signals(Stored, kw_only=True):
             factors=fit_als(*digest.pairs(), *shape, ALS_PENALTY, settings.seed)[1],
             ease=neighbours.ease(products, head, size, most),
             sequels=neighbours.sequels(neighbours.successions(histories, size), travellers),
-            routes=neighbours.routes(destinations, hubs, n_places),
+            routes=neighbours.routes(destinations, by_place, hubs, n_places),
             usual_rating=tally.usual_rating,
             end=end,
         )

@@ -37,7 +37,9 @@ FOLD_WORK = 6_000_000
 #: Returning travellers and newcomers asked about in one fold.
 MOST_RETURNING, MOST_NEWCOMERS = 5000, 1500
 #: The expected weights count as this many held-out bookings.
-PRIOR_STRENGTH = 30.0
+PRIOR_STRENGTH = 100.0
+#: Even the weight of a feature that is seldom present is expected to within about 1.
+LEAST_STIFFNESS = 1.0
 
 
 class Material(NamedTuple):
@@ -111,17 +113,22 @@ def _fit_linear(
         np.concatenate([part.offsets for part in parts]),
         np.concatenate([part.chosen for part in parts]),
     )
-    stiffness = PRIOR_STRENGTH * spreads[varying] ** 2 + 0.1
+    stiffness = PRIOR_STRENGTH * spreads[varying] ** 2 + LEAST_STIFFNESS
     weights[:, varying] = fit_logit(choices, weights[:, varying], stiffness)
     return weights
 
 
 def _refine(trials: list[Trial], weights: Weights, used: Bools, seed: int) -> Refiner | None:
-    parts = [trial.shortlists(weights, seed) for trial in trials if trial.size]
+    parts = [
+        trial.shortlists(weights, filtered, seed)
+        for trial in trials
+        for filtered in (False, True)
+        if trial.size
+    ]
     if not parts:
         return None
-    features, chosen, checks = zip(*parts, strict=True)
-    joined = Shortlists(np.hstack(features), np.vstack(chosen), np.concatenate(checks))
+    features, *others = zip(*parts, strict=True)
+    joined = Shortlists(np.hstack(features), *map(np.concatenate, others))
     return fit_refiner(joined, np.pad(used, (0, f.ROWS - len(used)), constant_values=True), seed)
 
 

@@ -16,6 +16,7 @@ HALF_LIVES = (7, 30, 120, 480)  # days
 YEAR, OLDEST = 365, 20 * 365
 #: The season is the coming weeks, in earlier years.
 SEASON_AHEAD, SEASON_WIDTH = 40, 35
+YOUTH = 180
 RATING_STRENGTH = 5.0
 
 PRODUCT_TERMS = (
@@ -24,6 +25,7 @@ PRODUCT_TERMS = (
     "regulars",
     "crowd",
     "age",
+    "young",
     "idle",
     "unbooked",
     "rating",
@@ -92,6 +94,7 @@ class Tally(NamedTuple):
             _lift(self.regulars, self.faded[-1]),
             (self.lengths - usual_length * self.travellers) / (self.travellers + 2),
             np.log1p(self.oldest / 30) - np.log1p(self.oldest.max() / 30),
+            np.exp(-self.oldest / YOUTH) * booked * timed,
             np.log1p(self.newest / 7) * booked,
             ~booked,
             (self.ratings - self.usual_rating * self.rated) / (self.rated + RATING_STRENGTH),

@@ -25,6 +25,8 @@ ANSWERS, LIKELIEST, SAMPLED = 8, 24, 32
 LATER = 0.5
 #: The share of travellers on whom the refiner is checked.
 CHECKED = 0.25
+#: The share who also give it a filtered list, and the number of stand-ins for destinations.
+FILTERED, PARTS = 0.3, 16
 
 
 class Trial(NamedTuple):
@@ -72,11 +74,20 @@ class Trial(NamedTuple):
     def model(self, weights: Weights) -> Auto:
         return Auto(signals=self.signals, fresh=weights, again=weights, features=list(f.NAMES))
 
-    def retrieve(self, weights: Weights, k: int) -> Listed:
+    def retrieve(self, weights: Weights, k: int, filtered: bool = False) -> Listed:
+        """If ``filtered``, each traveller asks for the destination that they then booked.
+
+        Where there are none, arbitrary parts of the catalogue stand in for them.
+        """
+        stock, places = self.stock, np.full(self.size, -1, np.int32)
+        if filtered:
+            if not len(self.scene.listing.destinations):
+                stock = stock._replace(places=np.arange(len(stock.places), dtype=np.int32) % PARTS)
+            places = stock.places[self.answers[:, 0]]
         model, unlimited = self.model(weights), np.full(self.size, np.inf, np.float32)
-        packed = model.pack(self.scene, self.stock, self.profile.asking.repeats)
-        wishes = Wishes(unlimited, unlimited, np.full(self.size, -1, np.int32))
-        return self.listed(model.retrieve(self.profile, packed, self.stock, wishes, k))
+        packed = model.pack(self.scene, stock, self.profile.asking.repeats)
+        wishes = Wishes(unlimited, unlimited, places)
+        return self.listed(model.retrieve(self.profile, packed, stock, wishes, k))
 
     def listed(self, products: Ints) -> Listed:
         return Listed(products, self.stock.prices[products], self.stock.days[products])
@@ -93,13 +104,19 @@ class Trial(NamedTuple):
         products, scores, _ = (array[:, :k] for array in listed.best(judged.scores))
         return scores, self.profile.kinds, self.chosen(products)
 
-    def shortlists(self, weights: Weights, seed: int) -> Shortlists:
-        """The full shortlists that hold something which was then booked."""
-        listed = self.retrieve(weights, REFINED)
-        _, features = self.model(weights).judge_with_features(self.profile, self.scene, listed)
+    def shortlists(self, weights: Weights, filtered: bool, seed: int) -> Shortlists:
+        """The shortlists that hold something which was then booked.
+
+        Filtered ones teach the refiner about the lesser products that a filter brings up.
+        """
+        listed = self.retrieve(weights, REFINED, filtered)
         chosen = self.chosen(listed.products)
-        kept = chosen.any(axis=1) & (listed.products >= 0).all(axis=1)
-        return Shortlists(features[:, kept], chosen[kept], draws(self.keys[kept], seed) < CHECKED)
+        drawn = draws(self.keys + self.answers[:, 0], seed + 1) < (FILTERED if filtered else 1)
+        kept = chosen.any(axis=1) & drawn
+        _, features = self.model(weights).judge_with_features(self.profile, self.scene, listed)
+        offsets = np.where(listed.products[kept] < 0, -np.inf, 0).astype(np.float32)
+        checks = draws(self.keys[kept], seed) < CHECKED
+        return Shortlists(features[:, kept], offsets, chosen[kept], checks)
 
     def choices(self, weights: Weights, seed: int) -> Choices:
         """Candidates whose odds, with their offsets, add up to an estimate of the catalogue's."""
