@@ -76,7 +76,7 @@ def _add_up(knots: Floats, slopes: Floats, missing: Floats, features: Floats, ou
                 above = value if value > low else low
                 part += slopes[segment, column] * ((above if above < high else high) - low)
             parts[column] = missing[column] if math.isnan(value) else part
-        total = 0.0
+        total = np.float64(0)
         for part in parts:
             total += part
         out[row] = total
@@ -117,21 +117,20 @@ class Design:
 
     def additive(self, weights: Doubles) -> Additive:
         """The score that has these weights on ``terms``, but for a constant."""
-        knots, slopes = np.zeros((SEGMENTS + 1, self._width)), np.zeros((SEGMENTS, self._width))
-        missing = np.zeros(self._width)
+        knots, slopes = (np.zeros((SEGMENTS + more, self._width), np.float32) for more in (1, 0))
+        missing = np.zeros(self._width, np.float32)
         for term, weight in zip(self._terms, weights, strict=True):
             if count := len(term.knots):
                 knots[:, term.column] = np.pad(term.knots, (0, SEGMENTS + 1 - count), "edge")
                 rises = np.diff(term.heights) / np.diff(term.knots)
                 slopes[: count - 1, term.column] += weight * rises
             missing[term.column] += -weight * term.heights[0] if count else weight
-        knots, slopes, missing = (part.astype(np.float32) for part in (knots, slopes, missing))
         return Additive(knots=knots, slopes=slopes, missing=missing)
 
 
-def _lines(column: int, known: Floats, belief: float | None) -> list[_Term]:
+def _lines(column: int, values: Floats, belief: float | None) -> list[_Term]:
     """A column's main term and, if it has enough distinct values, its bend. Both are standard."""
-    known = np.sort(known).astype(np.float64)
+    known = np.sort(values).astype(np.float64)
     knots = np.unique(known[(QUANTILES * len(known)).astype(int)]) if known.size else known
     if len(knots) < 2:
         knots = np.unique(known[:: max(len(known) - 1, 1)])

@@ -100,7 +100,7 @@ def _outcomes(impressions: pl.DataFrame) -> set[str]:
         filled = column.is_not_null()
         if column.dtype != pl.String and column.n_unique() > 3:
             filled &= column != 0
-        hits, rows = (filled & clicked).sum(), filled.sum()
+        hits, rows = int((filled & clicked).sum()), int(filled.sum())
         if rows >= MIN_OUTCOME_ROWS and hits >= OUTCOME_PURITY * rows and not clicked.all():
             notices.warning(
                 f"The column {name!r} is filled only where there was a click. It would not be "

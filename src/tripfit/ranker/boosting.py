@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_TREES = 300
 #: Boosting stops when this many trees in a row have not helped the held-out lists.
 PATIENCE = 40
+#: Those lists are scored after every so many trees.
+STRIDE = 10
 
 
 def import_lightgbm() -> ModuleType:
@@ -105,16 +107,14 @@ class Boosting:
         best_loss, best = choices.loss(choices.shares(base)), (0, base)
         scores = base
         with progress.task("Choosing the number of trees", most) as advance:
-            for trees in range(0, most, _STRIDE):
-                added = sum(self.add_tree() for _ in range(min(_STRIDE, most - trees)))
+            for trees in range(0, most, STRIDE):
+                added = sum(self.add_tree() for _ in range(min(STRIDE, most - trees)))
                 if not added or trees - best[0] >= PATIENCE:
                     break
                 latest = self.booster.current_iteration() - added
-                scores = scores + self.booster.predict(features, latest, added, raw_score=True)
+                gained = self.booster.predict(features, latest, added, raw_score=True)
+                scores = scores + np.asarray(gained)
                 if (loss := choices.loss(choices.shares(scores))) < best_loss:
                     best_loss, best = loss, (trees + added, scores)
                 advance(added)
         return best
-
-
-_STRIDE = 10

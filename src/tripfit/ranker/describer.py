@@ -143,7 +143,8 @@ class Describer(Stored, kw_only=True):
     def budget(self, request: RankRequest, history: bytes) -> Doubles:
         """The belief's ``INTERVAL_COLUMNS`` as of an empty list."""
         interval = self.prior.intervals(budget_evidence(self._tables, *spool(request, history)))
-        return interval * np.repeat([self.unit, 1.0], 3)
+        interval[:3] *= self.unit
+        return interval
 
     def _describe(self, tape: Tape, queries: Tape, values: Floats) -> Features:
         named = np.empty((len(values), len(FEATURES)), np.float32)

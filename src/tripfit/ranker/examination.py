@@ -32,7 +32,7 @@ FLAT = np.ones(POSITIONS, np.float32)
 def curve_of(weights: Doubles) -> Floats:
     """The curve with an overall slope and each stretch's departure from it. It never rises."""
     slopes = np.maximum(weights[0] + weights[1:], 0)
-    return np.exp(_terms(np.arange(1, POSITIONS + 1))[:, 1:] @ slopes).astype(np.float32)
+    return np.asarray(np.exp(_terms(np.arange(1, POSITIONS + 1))[:, 1:] @ slopes), np.float32)
 
 
 def usual_curve() -> Floats:
@@ -61,7 +61,7 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
         columns = {name: column for name, column in columns.items() if column.term != "order"}
     weights = 1 / np.clip(lessons.propensities, MIN_PROPENSITY, 1).astype(np.float64)
     weights /= weights.mean()
-    plain = Choices(lessons.lengths, lessons.clicked * 1.0, lessons.log_exposure(FLAT))
+    plain = Choices(lessons.lengths, lessons.clicked.astype(np.float64), lessons.log_exposure(FLAT))
     weighted = Choices(lessons.lengths, plain.gains * weights, plain.bias + np.log(weights))
     design, position_terms = Design(features, plain, columns), _terms(lessons.positions)
     fitted = fit_choices(

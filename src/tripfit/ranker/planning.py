@@ -25,8 +25,8 @@ from tripfit.ranker.visitors import draw, sample_visitors, session_owners, visit
 from tripfit.recommender.links import offsets_of
 from tripfit.settings import TrainSettings
 
-#: The rows of the first, rough replay, which finds the examination curve and the useful columns.
-SURVEY_ROWS = 150_000
+#: The least that the first replay reads. It finds the examination curve and the useful columns.
+SURVEY_ROWS, SURVEY_CLICKS = 150_000, 2_000
 #: The bookings from which the budget's prior and the item vectors are learned.
 MAX_BOOKING_ROWS = 2_000_000
 
@@ -102,8 +102,8 @@ def make_plan(sample: Dataset, settings: TrainSettings) -> Plan:
     """Plan from a sample of whole visitors, in which some list has a click."""
     searches, plan = sample.searches or NO_SEARCHES, blank_plan(sample, settings)
     counts = Counts.of([plan.tally(searches, sample.bookings)], plan.schedule)
-    clicks = searches.impressions["clicked"].sum()
-    share = max(SURVEY_ROWS / searches.impressions.height, 2000 / max(clicks, 1))
+    clicks = int(searches.impressions["clicked"].sum())
+    share = max(SURVEY_ROWS / searches.impressions.height, SURVEY_CLICKS / max(clicks, 1))
     lessons = plan.lessons(
         sample_visitors(searches, share, settings.seed + 1), sample.bookings, counts
     )

@@ -43,7 +43,7 @@ def choose_recipe(plan: Plan, lessons: Lessons) -> Recipe:
     held = trial.luck > np.quantile(trial.luck, 1 - HELD_OUT)
     taught = trial.instructive & ~held
     if min(trial.instructive[held].sum() / HELD_OUT, taught.sum()) < MIN_LISTS:
-        trees, held_out = plan.settings.trees or 0, lessons
+        trees, held_out = (plan.settings.trees or 0) if lists else 0, lessons
         scores = additive.predict(lessons.features)
     else:
         held_out = trial.select(held)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tripfit.data.messages import EPOCH, Event, RankRequest, as_text, microseconds
+from tripfit.data.messages import EPOCH, Action, Event, RankRequest, as_text, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 
 #: Changes with the layout of a record, so that a store can tell stale bytes.
@@ -48,7 +48,7 @@ Tape = NDArray[np.void]
 Record = Any
 
 SHOWN, BURIED, LIST, VIEW, CLICK, BOOK, CANCEL, SEARCH, FILTER, SORT = range(10)
-KINDS = {
+KINDS: dict[Action, int] = {
     "view": VIEW,
     "click": CLICK,
     "book": BOOK,

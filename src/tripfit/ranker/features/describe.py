@@ -14,7 +14,6 @@ from tripfit.ranker.features.common import row_of
 from tripfit.ranker.features.history import index_items, index_of, interest, items_of, look_back
 from tripfit.ranker.features.tables import (
     COUNTS,
-    EVERYWHERE,
     LOG_DAYS,
     LOG_PRICE,
     AffinityArrays,
@@ -158,7 +157,7 @@ def _add_popularity(
     period: int,
 ) -> None:
     own, local, everywhere = np.empty(_TOTALS), np.empty(_TOTALS), np.empty(_TOTALS)
-    popularity.read_counts(counts, np.int64(EVERYWHERE), period, everywhere)
+    popularity.read_counts(counts, popularity.destination_key(UNKNOWN), period, everywhere)
     read = UNKNOWN
     for index in range(len(items)):
         destination = now.item

@@ -9,6 +9,7 @@ Bookings are treated alike.
 """
 
 import math
+from typing import Any
 
 from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
@@ -49,7 +50,8 @@ DESTINATION_STRENGTH = 20.0
 
 
 @subroutine
-def destination_key(key: int) -> int:
+def destination_key(key: Any) -> Any:
+    """Where a destination's counts stand. It also takes an array of keys."""
     return EVERYWHERE - 1 - key // 2
 
 

@@ -35,7 +35,7 @@ COUNTS = (
     VISITS,
     SALES,
 ) = range(len(COUNTS))
-#: An item's counts stand under its key, a destination's under ``EVERYWHERE - 1 - key // 2``.
+#: The key of everything's counts. Items have keys from 0 up, and destinations lower ones.
 EVERYWHERE = -2
 
 
