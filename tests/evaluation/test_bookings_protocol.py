@@ -121,6 +121,11 @@ def test_a_handful_of_travellers_gives_no_verdict():
     assert headlines(found) == "Too few travellers were tested for a verdict."
 
 
+def test_a_catalogue_that_no_test_booking_is_in_gives_no_verdict(bookings, catalog):
+    found = evaluate(bookings, catalog.with_columns(pl.col("item_id") + "x"))
+    assert headlines(found) == "Every model scored zero, so there is no verdict."
+
+
 def test_nothing_after_the_cutoff_changes_the_model(bookings, monkeypatch):
     trained = []
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+import tripfit
 from tripfit.data.dataset import read_dataset
 from tripfit.errors import DataError
 from tripfit.evaluation import evaluate
@@ -130,6 +131,14 @@ def test_the_users_own_scores_are_a_baseline(tables):
     clicked = 1 - comparison.without_positive / comparison.evaluated
     assert found.models["oracle"]["ndcg"] == pytest.approx(clicked)
     assert found.verdict[0].headline.startswith("tripfit's ranker loses to oracle")
+
+
+def test_evaluation_measures_the_lists_that_rank_gives(tables):
+    earlier, later = tables[0].filter(~LATER), tables[0].filter(LATER, pl.col("sort").is_null())
+    ranked = tripfit.train(searches=earlier).rank_searches(later)
+    found = evaluate(searches=earlier, test=later, against={"rank": ranked})
+    assert found.models["auto"]["ndcg"] == pytest.approx(found.models["rank"]["ndcg"])
+    assert "overlap" not in repr(found)
 
 
 def test_test_lists_that_were_trained_on_are_called_out(tables):

@@ -21,9 +21,11 @@ BASELINES = {"rmse": "predicting the mean rating", "mean_rank": "ranking by popu
 
 def findings(study: PaperStudy) -> list[Finding]:
     """Where the paper's order holds, and whether any of its models beats having none."""
+    if len(study.seeds) < 2:
+        return [Finding("One seed gives no interval, and so no verdict.", "Raise --repeats.")]
     found = []
     for metric, claims in groupby(study.claims, lambda claim: claim.metric):
-        found.append(_order(metric, list(claims), len(study.seeds)))
+        found.append(_order(metric, list(claims)))
     return found + [
         _floor(study, metric) for metric in MEASURES if metric in study.baseline.metrics
     ]
@@ -109,10 +111,8 @@ def time_table(study: PaperStudy) -> Table:
     )
 
 
-def _order(metric: str, claims: list[Claim], seeds: int) -> Finding:
+def _order(metric: str, claims: list[Claim]) -> Finding:
     measure, signs = MEASURES[metric], {claim.lead.sign for claim in claims}
-    if seeds < 2:
-        return Finding(f"One seed cannot test the paper's order by {measure}.", "Raise --repeats.")
     detail = " ".join(
         f"{word}: {'; '.join(steps)}."
         for sign, word in ((1, "Holds"), (-1, "Reversed"), (0, "Unclear"))

@@ -46,6 +46,8 @@ def compare_rankers(
     comparison.training_seconds = {"auto": seconds}
     comparison.importances = ranker.importances()
     comparison.notes += _rules(holdout.log, reading)
+    if trial.lists["sort"].count():
+        comparison.notes.append("tripfit and popularity keep an order that the visitor chose.")
 
     clicked = trial.impressions["clicked"].to_numpy()
     predicted = scored["click_probability"].to_numpy()

@@ -110,12 +110,11 @@ def method(comparison: Comparison) -> Iterator[str]:
         yield (
             "Each list was ranked from what came before it. Gain is 2^grade − 1, with grade 5 for "
             f"a booking and 1 for a click. {comparison.without_positive:,} of the "
-            f"{comparison.evaluated:,} lists had neither, and count as zero for every model."
+            f"{comparison.evaluated:,} lists had neither; those count as zero for every model."
         )
         yield (
             "People click what is on top, which flatters the order shown. Lists that were shown in "
-            "random order are the fairest test of it. Where visitors sorted a list themselves, "
-            "tripfit and popularity keep that order."
+            "random order are the fairest test of it."
         )
     if comparison.baselines[0] not in BASELINES:
         yield "tripfit cannot tell whether your own rankings were made without the test rows."

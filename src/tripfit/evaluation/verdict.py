@@ -29,6 +29,9 @@ def findings(comparison: Comparison) -> list[Finding]:
                 f"There were {comparison.evaluated}, and an interval needs at least {FEWEST}.",
             ),
         ]
+    if not any(scored.metrics[comparison.lead].value for scored in comparison.models.values()):
+        cause = "Check that the test rows have outcomes, on items that can be recommended."
+        return [*found, Finding("Every model scored zero, so there is no verdict.", cause, "bad")]
     for baseline in comparison.baselines:
         found.append(_duel(comparison, baseline))
     return [*found, *_groups(comparison), *_others(comparison), *_budget(comparison)]
@@ -101,7 +104,7 @@ def _groups(comparison: Comparison) -> Iterator[Finding]:
             f"It is clearly ahead in {len(wins)} of {len(slices)} groups of {comparison.unit}.",
             f"No clear difference for: {'; '.join(level)}."
             if len(wins) > len(level) > 0
-            else f"Ahead for: {'; '.join(wins)}.",
+            else f"Ahead for: {'; '.join(wins)}." + " One alone may be chance." * (len(wins) == 1),
             "neutral" if len(wins) < len(slices) else "good",
         )
 
@@ -150,8 +153,8 @@ def _leaks(comparison: Comparison) -> Iterator[Finding]:
     rows = "bookings" if comparison.task == "bookings" else "lists"
     if split.shared_rows:
         yield Finding(
-            f"{split.shared_rows:,} test {rows} are in the training data too.",
-            "The models have seen these answers, so their figures are too high. Remove them.",
+            f"Some test {rows} are in the training data too.",
+            f"The models saw the answer to {split.shared_rows:,}, so their figures are too high.",
             "bad",
         )
     if split.later_training_rows:
