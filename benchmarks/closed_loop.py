@@ -7,91 +7,24 @@ Every figure is the planted expectation for the lists served, not a count of noi
 
 import argparse
 import logging
+import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-import polars as pl
-from scipy.optimize import brentq
 from scipy.stats import t
 
 from benchmarks.closed_loop_intervals import intervals
-from benchmarks.closed_loop_site import Served, Site
+from benchmarks.closed_loop_revenue import revenue
+from benchmarks.closed_loop_site import Figures, Served, Site
 from benchmarks.harness import print_table
-from tripfit.data.searches import read_searches
 from tripfit.market.policy import Policy
-from tripfit.model.batch import scored_impressions
 from tripfit.progress import notices
 
-#: Row → column → one seed's figure.
-Figures = dict[str, dict[str, float]]
-
-GUARDRAIL = 0.02
 ROUNDS = 5
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
-
-
-def revenue(folder: Path, seed: int) -> Figures:
-    """The guardrail against fixed boosts, tuned in hindsight to lose as many planted clicks."""
-    site = Site(folder, seed)
-    own_log, _ = site.serve(site.train(site.past.searches), 1_500, days=7)
-    model = site.train(site.past.searches, own_log)
-    log, served = site.serve(model, 1_000, days=7, policy=Policy(max_relevance_loss=GUARDRAIL))
-    rows = scored_impressions(model.ranker, model.recommender, read_searches(log, model.reading))
-    lists = rows.partition_by("list_id", as_dict=True)
-    tables = [lists[each.list_id,] for each in served]
-    mean_margin = rows["margin"].mean()
-    per_click = pl.col("bid") + pl.col("margin") * pl.col("booking_probability") / pl.col(
-        "relevance"
-    )
-    mean_per_click = rows.select(per_click.mean()).item()
-    margins = [table["margin"].to_numpy() / mean_margin for table in tables]
-    values = [table.select(per_click).to_numpy()[:, 0] / mean_per_click for table in tables]
-    relevances = [table["relevance"].to_numpy() for table in tables]
-
-    def totals(keys: Iterable[np.ndarray]) -> np.ndarray:
-        worths = [
-            each.visit.worth(each.ordered_by(key)) for each, key in zip(served, keys, strict=True)
-        ]
-        return np.sum([(worth.clicks, worth.margin + worth.bids) for worth in worths], axis=0)
-
-    def figures(keys: list[np.ndarray]) -> dict[str, float]:
-        clicks, money = totals(keys) / totals(relevances) - 1
-        curve = model.ranker.examination
-        losses = np.array(
-            [
-                1 - curve[: len(r)] @ r[np.argsort(-key)] / (curve[: len(r)] @ np.sort(r)[::-1])
-                for r, key in zip(relevances, keys, strict=True)
-            ]
-        )
-        return {
-            "Clicks": clicks,
-            "Revenue": money,
-            "Lists past the guardrail": np.mean(losses > GUARDRAIL + 1e-6),
-            "Worst list's loss": losses.max(),
-        }
-
-    def matched(boosted: Callable[[float], list[np.ndarray]]) -> list[np.ndarray]:
-        return boosted(brentq(lambda size: totals(boosted(size))[0] - goal, 0, 50, rtol=1e-3))
-
-    as_served = [-table["position"].to_numpy() for table in tables]
-    goal = totals(as_served)[0]
-    boosts = {
-        "Score + b × margin": lambda b: [
-            each.scores + b * margin for each, margin in zip(served, margins, strict=True)
-        ],
-        "Relevance × (1 + b × expected money a click)": lambda b: [
-            r * (1 + b * value) for r, value in zip(relevances, values, strict=True)
-        ],
-    }
-    found = {"2% guardrail": figures(as_served)}
-    for name, boosted in boosts.items():
-        found[name] = figures(matched(boosted))
-        found[name]["Guardrail's lead"] = found["2% guardrail"]["Revenue"] - found[name]["Revenue"]
-    return found
 
 
 def share_of_ideal(served: list[Served]) -> float:
@@ -120,11 +53,11 @@ def exploration(folder: Path, seed: int) -> Figures:
     """New items arrive, and the site retrains every day on all of its logs."""
     probes = _Probes(Site(folder / "probes", seed))
     found: Figures = defaultdict(dict)
-    clicks = defaultdict(float)
+    clicks, first = defaultdict(float), None
     for name, policy in (("Exploring", EXPLORING), ("Not exploring", Policy())):
         site = Site(folder / name, seed)
         logs = [site.past.searches]
-        model = site.train(*logs)
+        model = first = first or site.train(*logs)
         site.market.add_items(NEW_ITEMS)
         for day in range(1, ROUNDS + 1):
             log, served = site.serve(model, 150, days=1, policy=policy)
@@ -198,6 +131,7 @@ def main() -> None:
         for seed in range(arguments.seeds):
             with tempfile.TemporaryDirectory() as folder:
                 by_seed.append(claims[name](Path(folder), seed))
+            print(f"{name}: seed {seed} done", file=sys.stderr)
         print(f"\n{name}, simulated, {arguments.seeds} seeds\n")
         print_figures(by_seed)
 

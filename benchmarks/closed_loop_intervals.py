@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.closed_loop_site import Served, Site
+from benchmarks.closed_loop_site import Figures, Served, Site
 from tripfit.data.searches import read_searches
 from tripfit.evaluation.experiment import estimate_ab
 from tripfit.evaluation.offpolicy import estimate_policy
@@ -28,7 +28,7 @@ ESTIMATORS = {
 }
 
 
-def intervals(folder: Path, seed: int) -> dict[str, dict[str, float]]:
+def intervals(folder: Path, seed: int) -> Figures:
     """The truth is each policy's planted expectation over all the runs' lists.
 
     Offline, the order of score is estimated from the exploring arms by their propensities, and

@@ -20,6 +20,9 @@ TRAVELLERS, ITEMS = 1_500, 240
 #: Sessions in the log that the site had before tripfit. One list in ten is in random order.
 PAST_SESSIONS = 1_500
 
+#: Row → column → one seed's figure.
+Figures = dict[str, dict[str, float]]
+
 
 @dataclass(frozen=True)
 class Served:
@@ -57,6 +60,7 @@ class Site:
             bookings=self.past.bookings,
             catalog=self.market.catalog(),
             searches=list(searches),
+            model="popular",  # the cheapest: only the ranker is on trial
             seed=self._seed,
             **options,
         )

@@ -95,6 +95,7 @@ policies = st.builds(
     Policy,
     max_relevance_loss=st.sampled_from([0.001, 0.02, 0.1, 0.5, 1.0]),
     seek_revenue=st.booleans(),
+    click_worth=sometimes(st.floats(0, 50)),
     page_size=st.integers(1, 12),
     max_per_supplier=st.none() | st.integers(1, 4),
     diversity=sometimes(st.floats(0, 1)),
@@ -158,6 +159,13 @@ def test_margin_bid_and_commission_each_win_a_near_tie(terms, commission):
     policy = replace(VALUE, commission=commission)
     assert arrange(policy, items, CURVE).order.tolist() == [1, 0]
     assert arrange(replace(policy, seek_revenue=False), items, CURVE).order.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("click_worth", "order"), [(27, [1, 0]), (29, [0, 1])])
+def test_relevance_is_not_sold_for_less_than_a_click_is_worth(click_worth, order):
+    # Swapping gains 0.28 in money for each 0.01 of relevance.
+    items = Candidates(score=np.array([1.0, 0.9]), relevance=[0.29, 0.28], bid=[0, 1])
+    assert arrange(replace(VALUE, click_worth=click_worth), items, CURVE).order.tolist() == order
 
 
 def test_the_unit_of_money_does_not_matter():

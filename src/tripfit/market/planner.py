@@ -23,7 +23,7 @@ INPUTS = 12
 OUTPUTS = 3
 PROPENSITY, ATTENTION, PROBED = range(OUTPUTS)
 
-Rules = tuple[float, bool, float, int, int, float, float, float, float]
+Rules = tuple[float, float, float, int, int, float, float, float, float]
 
 
 def rules_of(policy: Policy) -> Rules:
@@ -31,7 +31,7 @@ def rules_of(policy: Policy) -> Rules:
     paged = policy.max_per_supplier is not None or policy.diversity > 0
     return (
         float(policy.max_relevance_loss),
-        bool(policy.seek_revenue and policy.max_relevance_loss),
+        float(policy.click_worth) if policy.seek_revenue else math.inf,
         float(policy.commission),
         policy.page_size if paged else 0,
         min(policy.max_per_supplier or policy.page_size, policy.page_size),
@@ -69,7 +69,7 @@ def plan(
 @subroutine
 def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Longs, Doubles, int]:
     """Every list that the policy might show, their chances, and how many there are."""
-    max_loss, earn, _, _, _, diversity, _, _, exploration = rules
+    max_loss, click_worth, _, _, _, diversity, _, _, exploration = rules
     n = len(slate.relevance)
     ranked, best = np.empty(n, np.int64), np.empty(n, np.int64)
     score, uncertainty = np.empty(n), np.empty(n)
@@ -87,7 +87,7 @@ def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Lo
     copy_into(orders[0], best)
     if max_loss > 0:
         diversity = affordable_diversity(slate, ranked, diversity, least)
-        trade(slate, ranked, diversity, least, earn, orders[0])
+        trade(slate, ranked, diversity, least, click_worth, orders[0])
     count = add_trials(slate, best, uncertainty, most - least, exploration, orders, chances)
     return orders, chances, count
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from tripfit.errors import SettingsError
-from tripfit.settings import Count, Settings
+from tripfit.settings import Count, NonNegative, Settings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -26,6 +26,9 @@ class Policy(Settings, frozen=True, kw_only=True):
 
     #: Whether what exposure and diversity leave of that allowance is spent on revenue.
     seek_revenue: bool = True
+    #: The money that giving up one expected click must earn. Above 0, lists with little to gain
+    #: keep their relevance, and the allowance is spent where it pays.
+    click_worth: NonNegative = 0.0
     #: The share of the price that a booking earns, for items that state no margin.
     commission: Share = 0.0
 

@@ -42,19 +42,27 @@ def affordable_diversity(
 
 @subroutine
 def trade(
-    slate: Slate, ranked: Longs, diversity: float, least_relevance: float, earn: bool, order: Longs
+    slate: Slate,
+    ranked: Longs,
+    diversity: float,
+    least_relevance: float,
+    click_worth: float,
+    order: Longs,
 ) -> None:
     """Write to ``order`` the best-earning list found that keeps the guardrail.
 
     Sorting by (1 − w) × relevance + w × value gives the most revenue for the relevance that it
     keeps, so w is found by bisection. The list at w = 0 shows how much exposure can be had, and no
-    later one may have less. ``ranked`` comes sorted by relevance, and is used up.
+    later one may have less. w stops where a unit of relevance would sell for under ``click_worth``.
+    ``ranked`` comes sorted by relevance, and is used up.
     """
     n = len(order)
-    relevance, value = _unit_scaled(slate.relevance), _unit_scaled(slate.value)
-    earn = earn and _varies(value)
+    relevance, relevance_unit = _unit_scaled(slate.relevance)
+    value, value_unit = _unit_scaled(slate.value)
+    earn = click_worth < np.inf and _varies(value)
     key, trial = np.empty(n), np.empty(n, np.int64)
-    low, high, weight = 0.0, 1.0, 0.0
+    low, weight = 0.0, 0.0
+    high = value_unit / (value_unit + click_worth * relevance_unit)
     most_revenue, most_shortfall = -np.inf, np.inf
     for attempt in range(1 + _REVENUE_HALVINGS * earn):
         for row in range(n):
@@ -75,12 +83,12 @@ def trade(
             most_shortfall = short + 1e-12
         weight = (low + high) / 2
     if earn:
-        _spend_remainder(slate, least_relevance, diversity > 0, order)
+        _spend_remainder(slate, least_relevance, click_worth, diversity > 0, order)
 
 
 @subroutine
-def _unit_scaled(amounts: Doubles) -> Doubles:
-    """The amounts moved into [0, 1]. Zero stays zero unless some are negative."""
+def _unit_scaled(amounts: Doubles) -> tuple[Doubles, float]:
+    """The amounts moved into [0, 1], and their unit. Zero stays zero unless some are negative."""
     low = high = 0.0
     for amount in amounts:
         low, high = min(low, amount), max(high, amount)
@@ -88,7 +96,7 @@ def _unit_scaled(amounts: Doubles) -> Doubles:
     if high > low:
         for row in range(len(amounts)):
             scaled[row] = (amounts[row] - low) / (high - low)
-    return scaled
+    return scaled, high - low
 
 
 @subroutine
@@ -100,7 +108,9 @@ def _varies(amounts: Doubles) -> bool:
 
 
 @subroutine
-def _spend_remainder(slate: Slate, least_relevance: float, keep_page: bool, order: Longs) -> None:
+def _spend_remainder(
+    slate: Slate, least_relevance: float, click_worth: float, keep_page: bool, order: Longs
+) -> None:
     """Swap neighbours while any swap earns and fits, the best earner per relevance lost first.
 
     Bisection stops at the first swap that is too dear, which near the top of a list can leave most
@@ -111,7 +121,7 @@ def _spend_remainder(slate: Slate, least_relevance: float, keep_page: bool, orde
     room = expected(relevance, attention, order) - least_relevance
     debt = debts(slate, order)
     for _ in range(_MOST_SWAPS):
-        best, best_gain, best_loss = -1, 0.0, 1.0
+        best, best_gain, best_loss = -1, click_worth, 1.0
         for place in range(min(len(order), DEPTH) - 1):
             upper, lower = order[place], order[place + 1]
             gain = -swap_loss(value, attention, place, upper, lower)
