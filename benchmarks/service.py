@@ -1,14 +1,16 @@
 """``tripfit serve`` on loopback, with features and logging, beside FastAPI and LightGBM.
 
-Needs ``wrk`` and ``redis-server``. One worker answers; each session has 20 events and, after the
-warm-up, as many earlier lists as the ranker reads. Times are seconds a request unless they say p99.
+Needs ``wrk``, ``redis-server`` and 3 GB of temporary files. One worker answers. Each session has
+20 events and, after the warm-up, as many earlier lists as the ranker reads. A time is that between
+two answers on 16 connections, unless it says otherwise.
 """
 
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -32,6 +34,13 @@ PEER = "FastAPI + LightGBM"
 TREES = 300
 SESSIONS, EVENTS, CONNECTIONS, ROUNDS = 200, 20, 16, 3
 FLOOD = 1_000_000
+POLICY = """
+[policy]
+max_relevance_loss = 0.02
+commission = 0.1
+diversity = 0.2
+exploration = 0.1
+"""
 
 #: Posts the body in the file given, with ``@`` in it replaced by a number that goes round.
 WRK_SCRIPT = """
@@ -143,13 +152,14 @@ def other_routes(target: Target, items: list[dict]) -> Iterator[Timing]:
         yield Timing(work, load.each, remark=str(load))
 
 
-def with_redis(target: Target, items: list[dict]) -> Iterator[Timing]:
+def variant(name: str, target: Target, items: list[dict]) -> Iterator[Timing]:
+    target.begin_sessions(items)
     load, alone = (target.load("rank", listing(items, 25), n) for n in (CONNECTIONS, 1))
     remark = f"{load}; p99 on one connection {duration(alone.p99)}"
-    yield Timing("/v1/rank, 25 items, with Redis", load.each, remark=remark)
+    yield Timing(f"/v1/rank, 25 items, {name}", load.each, remark=remark)
 
 
-def flood(target: Target, items: list[dict], log: Path, total: int) -> Iterator[Timing]:
+def flood(target: Target, items: list[dict], total: int) -> Iterator[Timing]:
     """Every request begins a session, which is the hardest case for memory."""
     sent, seconds, readings = 0, 0.0, {}
     while sent < total:
@@ -157,10 +167,15 @@ def flood(target: Target, items: list[dict], log: Path, total: int) -> Iterator[
         sent, seconds = sent + load.requests, seconds + load.requests * load.each
         quarter = min(4, 4 * sent // total)
         readings.setdefault(quarter, f"{target.process.memory_info().rss >> 20} MB after {sent:,}")
-        for file in sorted(log.glob("*.jsonl"))[:-1]:
-            file.unlink()
     work = f"/v1/rank, {total:,} requests from new sessions"
     yield Timing(work, seconds / sent, remark="; ".join(readings.values()))
+
+
+def restart(target: Target, start: Callable[[], Target]) -> Timing:
+    """From ``kill -9`` to listening again, with memory full of sessions."""
+    target.process.kill()
+    target.process.wait()
+    return Timing("restart after that and kill -9", harness.best_of(start, repeats=1))
 
 
 def run(scale: float) -> list[Timing]:
@@ -171,24 +186,31 @@ def run(scale: float) -> list[Timing]:
         def start(log: str, *flags: object) -> Target:
             model, port = folder / "model.tripfit", free_port()
             process = servers.enter_context(tripfit_server(model, folder / log, port, *flags))
-            target = Target(process, port, folder, seconds)
-            target.begin_sessions(items)
-            return target
+            return Target(process, port, folder, seconds)
 
         port = free_port()
         command = [sys.executable, "-m", "benchmarks.service_peer", folder, port]
         peer = Target(servers.enter_context(listening(command, port)), port, folder, seconds)
         ours = start("log")
+        ours.begin_sessions(items)
         timings = [*side_by_side(ours, peer, items), *other_routes(ours, items)]
         servers.close()
 
+        (folder / "policy.toml").write_text(POLICY)
+        policed = start("policy", "--config", folder / "policy.toml")
+        timings += variant("with value, diversity and exploration", policed, items)
+        servers.close()
+
         servers.enter_context(redis_server(folder, port := free_port()))
-        timings += with_redis(start("shared", "--redis", f"redis://{HOST}:{port}"), items)
+        timings += variant(
+            "with Redis", start("shared", "--redis", f"redis://{HOST}:{port}"), items
+        )
         servers.close()
 
         # At full scale this is the default limit.
-        flooded = start("flood", "--max-session-megabytes", 256 * scale)
-        return [*timings, *flood(flooded, items, folder / "flood", int(FLOOD * scale))]
+        start_flooded = partial(start, "flood", "--max-session-megabytes", 256 * scale)
+        timings += flood(flooded := start_flooded(), items, int(FLOOD * scale))
+        return [*timings, restart(flooded, start_flooded)]
 
 
 if __name__ == "__main__":

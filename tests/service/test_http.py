@@ -4,19 +4,22 @@ from urllib.parse import quote
 
 import pytest
 import schemathesis
+import uvicorn
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+from threadpoolctl import threadpool_info
 
 import tripfit
 from tests.service.helpers import at, event, metric, post, scores, send
 from tripfit.cli.app import main
 from tripfit.data.log_reader import read_service_log
 from tripfit.data.messages import MAX_ITEMS, Item
+from tripfit.kernels.threads import thread_count
 from tripfit.service import gate, server
-from tripfit.service.settings import TOKEN_VARIABLE
+from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings
 
 AWKWARD_IDS = ["0", "007", "7", "1e3", "NA", "900000000000", "1" * 20, "h-é/1", "a//b/", "%41\n"]
 TOKEN = "a token for this test"
@@ -150,6 +153,17 @@ def test_unsafe_set_ups_are_refused_before_any_socket(
         main(["serve", str(model_file), *flags])
     assert stopped.value.code == 2
     assert remedy in capsys.readouterr().err
+
+
+def test_serving_keeps_to_the_thread_limit_and_restores_the_callers(model_file, log, monkeypatch):
+    def pools():
+        return [thread_count(), *(pool["num_threads"] for pool in threadpool_info())]
+
+    before, during = pools(), []
+    monkeypatch.setattr(uvicorn.Server, "run", lambda *_: during.extend(pools()))
+    server.serve(model_file, ServeSettings(port=0, log=str(log), threads=1))
+    assert set(during) == {1}
+    assert pools() == before
 
 
 def test_a_taken_port_is_a_plain_error(model_file, client, capsys):

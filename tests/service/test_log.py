@@ -85,7 +85,7 @@ def test_recommendations_are_logged_and_can_be_clicked(engine, log):
 
 
 def test_attributes_become_typed_columns_and_cannot_pose_as_labels(engine, items, log):
-    own = [{"stars": 4.0, "zone": 7.0, "pool": True, "clicked": True}, {"zone": "north"}, None]
+    own = [{"Stars": 4.0, "zone": 7.0, "pool": True, "clicked": True}, {"zone": "north"}, None]
     described = [replace(item, attributes=it) for item, it in zip(items, own, strict=False)]
     rank(engine, described, context={"device": "phone", "destination": 12.0, "arm": "mine"})
     searches = read_service_log(log).searches

@@ -1,8 +1,10 @@
 """Serve, log, retrain, reload; and the service's scores against ``tripfit rank``'s."""
 
+import random
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -10,12 +12,26 @@ import polars as pl
 import pytest
 
 import tripfit
-from tests.service.helpers import START, event, eventually, metric, post, scores, send
+from tests.service.helpers import (
+    START,
+    event,
+    eventually,
+    metric,
+    post,
+    rank,
+    recommend,
+    scores,
+    send,
+)
 from tripfit.cli.app import main
+from tripfit.data.log_reader import read_service_log
+from tripfit.data.messages import Offer
 from tripfit.data.searches import read_searches
 from tripfit.data.tables import IMPRESSIONS, LISTS, attributes
 from tripfit.settings import ReadSettings
 from tripfit.simulation import Market
+
+JUNE = date(2026, 6, 1)
 
 
 def run(*arguments):
@@ -107,6 +123,42 @@ def test_a_damaged_model_is_refused_and_the_old_one_goes_on(serve, model_file, i
     assert scores(post(client, "rank", session_id="b", items=items, timestamp=START)) == before
     shutil.copy(model_file, live)
     eventually(lambda: client.get("/healthz").json()["status"] == "ok")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tangled_day_scores_alike_live_and_from_its_log(engine, model, items, log, clock, seed):
+    """Guests who sign in, sessionless events, retries, late bookings and cancellations."""
+    draw, served, lists = random.Random(seed), {}, []
+    for _ in range(400):
+        clock.advance(seconds=draw.choice([0, 1, 40, 3000]))
+        session = draw.randrange(6)
+        who = {"session_id": f"s{session}", "user_id": draw.choice([None, f"u{session % 3}"])}
+        sessionless = {"user_id": f"u{session % 3}"}
+        item, name = draw.choice(items), str(draw.randrange(30))
+        match draw.randrange(9):
+            case 0 | 1 | 2:
+                answer = rank(
+                    engine, draw.sample(items, 8), **who, check_in=draw.choice([None, JUNE])
+                )
+                served |= by_list(answer.list_id, answer)
+                lists.append(answer.list_id)
+            case 3:
+                recommend(engine, **draw.choice([who, sessionless, {}]), destination="Lisbon")
+            case 4 | 5:
+                action = draw.choice(["view", "click", "filter"])
+                engine.record(
+                    [event(action, item, **draw.choice([who, sessionless]), event_id=name)]
+                )
+            case 6 if lists:
+                engine.record([event("book", item, list_id=draw.choice(lists), booking_id=name)])
+            case 7:
+                engine.record([event("cancel", booking_id=name)])
+            case _:
+                engine.offer([Offer(item_id=item.item_id, available=draw.random() < 0.8)])
+    searches = read_service_log(log).searches
+    offline = model.ranker.score_searches(searches, model.recommender)["score"]
+    offline = dict(zip(searches.impressions["list_id", "item_id"].rows(), offline, strict=True))
+    assert {key: offline[key] for key in served} == pytest.approx(served, abs=1e-6)
 
 
 def said(row, names):

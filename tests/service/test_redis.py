@@ -58,6 +58,28 @@ def test_two_hosts_answer_as_one_would(host, serve, items):
     assert shared[1]["duplicates"] == shared[4]["n_bookings"] == 1
 
 
+def test_a_booking_and_its_cancellation_may_reach_two_hosts_at_once(host, items):
+    a, b = host("a"), host("b")
+    with ThreadPoolExecutor(2) as pool:
+        for name in map(str, range(30)):
+            halves = (
+                event("book", items[0], user_id="u", booking_id=name),
+                event("cancel", booking_id=name),
+            )
+            list(pool.map(lambda at, half: post(at, "events", events=[half]), (a, b), halves))
+    assert [it.get("/v1/users/u/budget").json()["n_bookings"] for it in (a, b)] == [0, 0]
+
+
+def test_a_full_redis_counts_as_down(host, redis, items):
+    client = host("a")
+    with Redis.from_url(redis.url) as direct:
+        direct.config_set("maxmemory", 1)
+        eventually(lambda: post(client, "rank", session_id="s", items=items)["degraded"])
+        assert send(client, "events", events=[event("view", session_id="s")]).status_code == 503
+        direct.config_set("maxmemory", 0)
+    healthy(client)
+
+
 def test_a_new_host_learns_every_offer(host, items):
     filler = [Offer(item_id=str(number), price=1.0) for number in range(2500)]
     post(first := host("a"), "offers", offers=filler)

@@ -11,7 +11,7 @@ import polars as pl
 from tripfit.data import log_records
 from tripfit.data.log_records import EventsReceived, Header, ListServed, Place
 from tripfit.data.log_tables import AttributeCells, event_rows, impression_rows, list_rows
-from tripfit.data.messages import EPOCH, Event
+from tripfit.data.messages import EPOCH, MICROSECOND, Event
 from tripfit.data.outcomes import link_to_lists
 from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Searches, conform
 from tripfit.progress import notices, task
@@ -157,12 +157,19 @@ def _with_cancellations(events: pl.DataFrame) -> pl.DataFrame:
         pl.concat(pair.select("event", "event_booked") for pair in pairs).group_by("event").max()
     )
     inherited = ("session_id", "user_id", "item_id")
-    theirs = books.select(pl.col("event", *inherited).name.suffix("_booked"))
-    return events.join(
-        undone.join(theirs, on="event_booked"), on="event", how="left", maintain_order="left"
-    ).with_columns(
-        *(pl.coalesce(name, f"{name}_booked") for name in inherited),
-        cancelled=pl.col("event").is_in(undone["event_booked"].implode()),
+    theirs = books.select(pl.col("event", "timestamp", *inherited).name.suffix("_booked"))
+    # As in the live state: only one that could not stand alone is completed, and put after it.
+    bare = pl.col("item_id").is_null() | pl.coalesce("session_id", "user_id").is_null()
+    after = pl.when(bare).then(pl.col("timestamp_booked") + MICROSECOND)
+    matches = undone.join(theirs, on="event_booked")
+    return (
+        events.join(matches, on="event", how="left")
+        .with_columns(
+            *(pl.coalesce(name, pl.when(bare).then(f"{name}_booked")) for name in inherited),
+            timestamp=pl.max_horizontal("timestamp", after),
+            cancelled=pl.col("event").is_in(undone["event_booked"].implode()),
+        )
+        .sort(*WHEN, "event")
     )
 
 

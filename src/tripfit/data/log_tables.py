@@ -7,6 +7,7 @@ from operator import attrgetter
 import numpy as np
 import polars as pl
 
+from tripfit.data.columns import normalise
 from tripfit.data.log_records import ListServed, identity
 from tripfit.data.messages import MAX_ATTRIBUTES, Attributes, Event, as_text
 from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, TIMESTAMP
@@ -20,11 +21,14 @@ class AttributeCells:
     """Callers' own attributes, gathered by name until their types are known.
 
     One that was always a number or a truth value becomes a number, and any other becomes text.
+    Names are spelt as those of a file's columns are.
     """
 
-    def __init__(self, reserved: Iterable[str], texts: Sequence[str] = ()) -> None:
-        self._reserved = set(reserved) - set(texts)
-        self._texts = set(texts)
+    def __init__(self, reserved: Iterable[str], standard: Sequence[str] = ()) -> None:
+        """Of the ``reserved`` names, callers may fill only the ``standard`` ones, as text."""
+        self._reserved = {"", *reserved}
+        self._standard = frozenset(standard)
+        self._texts = set(standard)
         self._blocks: dict[str, list[pl.DataFrame]] = {}
         self._rows = 0
 
@@ -32,14 +36,15 @@ class AttributeCells:
         """Take the attributes of the table's next rows."""
         cells: dict[str, tuple[list[int], list[float | bool | str]]] = {}
         for row, attributes in enumerate(rows, self._rows):
-            for name, value in attributes.items() if attributes else ():
-                if value is not None and name not in self._reserved:
+            for key, value in attributes.items() if attributes else ():
+                name = key if key in self._standard else normalise(key)
+                if value is not None and (key in self._standard or name not in self._reserved):
                     places, values = cells.get(name) or cells.setdefault(name, ([], []))
                     places.append(row)
                     values.append(value)
         for name, (places, values) in cells.items():
             self._blocks.setdefault(name, []).append(_typed_cells(places, values))
-            if any(isinstance(value, str) for value in values):
+            if name.endswith("_id") or any(isinstance(value, str) for value in values):
                 self._texts.add(name)
         self._rows += len(rows)
 

@@ -1,6 +1,5 @@
 """The routes."""
 
-import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,7 +15,7 @@ from tripfit.service.answers import Budget, Health, Problem
 from tripfit.service.console import Console
 from tripfit.service.front import Endpoint, Front, problem_of
 from tripfit.service.gate import Gate
-from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings
+from tripfit.service.settings import ServeSettings, token
 from tripfit.service.worker import Worker
 
 
@@ -24,14 +23,13 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
     """Load the model, rebuild the state, and return the ASGI application that serves them."""
     worker = Worker(model, settings, board)
     console = Console(worker.engine)
-    token = os.environ.get(TOKEN_VARIABLE)
     endpoints = {
         "/v1/rank": Endpoint(worker.rank),
         "/v1/recommend": Endpoint(worker.recommend),
         "/v1/events": Endpoint(worker.events),
         "/v1/offers": Endpoint(worker.offers),
     }
-    document = openapi.document(endpoints, guarded=bool(token))
+    document = openapi.document(endpoints, guarded=bool(token()))
 
     @get("/v1/users/{rest:path}")
     async def budget(request: Request[Any, Any, Any]) -> Budget:
@@ -57,7 +55,7 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
         openapi_config=None,
         logging_config=None,
     )
-    gate = Gate(token, settings.allowed_hosts)
+    gate = Gate(token(), settings.allowed_hosts)
     endpoints["/console/list"] = Endpoint(console.arrange)
     return Front(gate, endpoints, litestar, worker.engine.tally)
 

@@ -126,6 +126,7 @@ class Engine:
         if (timestamp := request.timestamp) is None:
             folders = self.state.folders(session_id, user_id, seconds)
             timestamp = _after(folders, now)
+            until = store.moment(microseconds(timestamp), request.step)
         else:
             until = store.moment(microseconds(timestamp), request.step)
             folders = self.state.folders(session_id, user_id, seconds, until)
@@ -137,7 +138,7 @@ class Engine:
             model.ranker,
             model.recommender,
             request,
-            history(folders),
+            history(folders, until),
             self.state.offers,
             policy,
             stable_key(list_id),

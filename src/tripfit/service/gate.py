@@ -48,7 +48,7 @@ class Gate:
     def _require_own_host(self, host: bytes) -> None:
         """A page can point its own name at 127.0.0.1, and so become "same origin". Not its Host."""
         name, loopback = _host_name(host)
-        if not loopback and name not in self._allowed_hosts:
+        if not loopback and not {name, host.decode("latin-1").lower()} & self._allowed_hosts:
             raise Refusal(
                 403,
                 f"The Host header is not a loopback name. Set {TOKEN_VARIABLE}, or list the name "
@@ -57,10 +57,8 @@ class Gate:
 
     def _require_own_origin(self, origin: bytes, host: bytes) -> None:
         authority = origin.partition(b"://")[2]
-        if not authority or (
-            authority.lower() != host.lower()
-            and authority.decode("latin-1").lower() not in self._allowed_hosts
-        ):
+        own = {host.decode("latin-1").lower(), *self._allowed_hosts}
+        if not authority or authority.decode("latin-1").lower() not in own:
             raise Refusal(403, "A page of another Origin may not post here. Call from your server.")
 
 

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
-from tripfit import __version__
 from tripfit.data.messages import Id
 from tripfit.service.answers import Budget, Health, Problem
 from tripfit.service.front import Endpoint
@@ -56,7 +56,7 @@ def document(endpoints: Mapping[str, Endpoint], *, guarded: bool) -> dict[str, A
     paths["/healthz"] = {"get": {**health, "security": []}}
     return {
         "openapi": "3.1.0",
-        "info": {"title": "tripfit", "version": __version__},
+        "info": {"title": "tripfit", "version": version("tripfit")},
         "paths": paths,
         "security": [{"token": []}] if guarded else [],
         "components": {

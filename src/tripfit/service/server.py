@@ -23,7 +23,7 @@ from tripfit.service.app import create_app
 from tripfit.service.front import Front
 from tripfit.service.log_writer import claim_folder
 from tripfit.service.reloading import ModelFiles
-from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings, is_loopback
+from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings, is_loopback, token
 
 #: How long requests under way may take once the service is told to stop.
 GRACE_SECONDS = 10
@@ -41,7 +41,7 @@ def serve(
     model_path: str | os.PathLike[str], settings: ServeSettings, *, open_console: bool = False
 ) -> None:
     """Answer requests until the process is interrupted or terminated."""
-    if not is_loopback(settings.host) and not os.environ.get(TOKEN_VARIABLE):
+    if not is_loopback(settings.host) and not token():
         raise SettingsError(
             f"Anyone who can reach {settings.host!r} could read budgets and change prices. Set "
             f"{TOKEN_VARIABLE} to a long random secret first, or keep --host 127.0.0.1."

@@ -1,6 +1,7 @@
 """The settings of ``tripfit serve``."""
 
 import ipaddress
+import os
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -67,6 +68,11 @@ class ServeSettings(Settings, frozen=True, kw_only=True):
     @property
     def arm_weights(self) -> dict[str, float]:
         return {name: arm.weight for name, arm in self.arms.items()}
+
+
+def token() -> str | None:
+    """The secret that callers must send. It is no option, which others could see in ``ps``."""
+    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
 
 
 def is_loopback(host: str) -> bool:

@@ -28,8 +28,10 @@ except ImportError:
 
 _CONNECTIONS = 16
 _MARK_SECONDS = 86_400
-#: Offers a round trip, so that a large batch never holds Redis for long.
-_PAGE = 1_000
+#: Offers or changes, and keys, in one round trip, so that a large batch never holds Redis for long.
+_PAGE, _KEY_PAGE = 1_000, 100
+#: When the time is up, it may be this process that was busy. The answer gets so long to be read.
+_GRACE_SECONDS = 0.05
 _TIME_DIGITS = 16
 _FAILURES = (RedisError, OSError)  # a time-out is an OSError
 
@@ -52,9 +54,9 @@ class Shared:
 
     def __init__(self, engine: Engine, url: str) -> None:
         self._client = connect(url)
-        self._pull, self._push = (
-            self._client.register_script((files(__package__) / name).read_text())
-            for name in ("pull.lua", "push.lua")
+        self._pull, self._push, self._forget = (
+            self._client.register_script((files(__package__) / "lua" / name).read_text())
+            for name in ("pull.lua", "push.lua", "forget.lua")
         )
         self._engine = engine
         self._state = engine.state
@@ -77,7 +79,11 @@ class Shared:
 
     async def pull(self, keys: Iterable[str]) -> bool:
         """Take in those folders and all new offers. False if Redis could not be asked."""
-        return self.up and await self._try_pull(list(keys))
+        keys = list(keys)
+        for start in range(0, len(keys) or 1, _KEY_PAGE):
+            if not (self.up and await self._try_pull(keys[start : start + _KEY_PAGE])):
+                return False
+        return True
 
     async def push(self) -> None:
         """Tell Redis what has changed here. If that fails, the heartbeat does it later."""
@@ -91,6 +97,8 @@ class Shared:
         """Find out whether Redis is there, and give it whatever it lacks."""
         if not self.up:
             await self._client.connection_pool.disconnect(inuse_connections=False)
+            if not await self._call_push([], []):  # one that is full can answer, but not keep
+                return
         if not await self._try_pull([]):
             return
         if not self.up:
@@ -104,16 +112,7 @@ class Shared:
 
     async def forget_offers_before(self, day: date) -> None:
         """Drop offers for past check-ins, a page at a time."""
-        days, client = f"{self._prefix}offer-days", self._client
-        try:
-            async with asyncio.timeout(self._timeout):
-                if past := await client.zrangebyscore(days, 0, day.toordinal() - 1, 0, _PAGE):
-                    drop: Any = client.pipeline()
-                    drop.zrem(days, *past)
-                    drop.zrem(f"{self._prefix}offer-versions", *past)
-                    await drop.hdel(f"{self._prefix}offers", *past).execute()
-        except _FAILURES as error:
-            self._fail(error)
+        await self._call(self._forget, day.toordinal(), _PAGE)
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -171,9 +170,16 @@ class Shared:
         return mark is not None
 
     async def _call(self, script: Any, *arguments: object) -> Any:
+        loop = asyncio.get_running_loop()
         try:
-            async with asyncio.timeout(self._timeout):
-                return await script(args=(*self._caller, *arguments))
+            async with asyncio.timeout(None) as deadline:
+                timer = loop.call_later(
+                    self._timeout, lambda: deadline.reschedule(loop.time() + _GRACE_SECONDS)
+                )
+                try:
+                    return await script(args=(*self._caller, *arguments))
+                finally:
+                    timer.cancel()
         except _FAILURES as error:
             self._fail(error)
             return None

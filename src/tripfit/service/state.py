@@ -1,5 +1,6 @@
 """What the service remembers of the log: sessions, live bookings and offers."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from xxhash import xxh3_64_digest
 
 from tripfit.data.log_records import AnyRecord, EventsReceived, ListServed, OffersReceived, Place
 from tripfit.data.log_records import identity as identity_of
-from tripfit.data.messages import EPOCH, Event, Offer, RankRequest, microseconds
+from tripfit.data.messages import EPOCH, MICROSECOND, Event, Offer, RankRequest, microseconds
 from tripfit.market.offers import OfferBook
 from tripfit.ranker.timeline import MAX_EVENTS, MAX_LISTS, RECORD, pack_event, pack_list
 from tripfit.service import store
@@ -86,6 +87,7 @@ class State:
             items=served.items,
             timestamp=served.timestamp,
             step=served.step,
+            check_in=served.check_in,
             sort=served.sort,
             context=served.context,
         )
@@ -139,13 +141,8 @@ class State:
             entries += self.bookings.entries(TRAVELLER + user_id, EVENTS, now)
         return [_decode_event(entry[_PACKED_END:]) for entry in store.earliest_of_each(entries)]
 
-    def _add_to_booking(self, event: Event, tag: bytes, now: float) -> tuple[bool, bool]:
-        """Pair a booking with its cancellation, whichever came first.
-
-        Returns whether the event is a repeat, and whether the booking's visitor is known.
-        """
-        key = f"{BOOKING}{event.booking_id}"
-        repeat = self._put(key, EVENTS, _event_entry(event, tag), now)
+    def pair(self, key: str, now: float) -> bool:
+        """File a booking and its cancellation, whichever came first, if their visitor is known."""
         entries = self.bookings.entries(key, EVENTS, now)
         known = [(_decode_event(entry[_PACKED_END:]), store.tag_of(entry)) for entry in entries]
         book = next((event for event, _ in known if event.action == "book"), None)
@@ -156,30 +153,39 @@ class State:
                 self._file(_of_booking(event, book), tag, now)
             elif event.user_id:
                 self._put(TRAVELLER + event.user_id, EVENTS, _event_entry(event, tag), now)
-        return repeat, any(_has_visitor(event) for event, _ in known)
+        return any(_has_visitor(event) for event, _ in known)
+
+    def _add_to_booking(self, event: Event, tag: bytes, now: float) -> tuple[bool, bool]:
+        """Whether the event is a repeat, and whether the booking's visitor is known."""
+        key = f"{BOOKING}{event.booking_id}"
+        twin = self._put(key, EVENTS, _event_entry(event, tag), now)
+        return twin is not None, self.pair(key, now)
 
     def _file(self, event: Event, tag: bytes, now: float) -> bool:
         if (key := _visitor_key(event.session_id, event.user_id)) is None:
             return False
         entry = _event_entry(event, tag)
+        twin = self._put(key, EVENTS, entry, now)
+        if twin is not None and twin < entry:
+            return True
         self._link(event.session_id, event.user_id, entry[:MOMENT_BYTES], now)
         is_booking = event.action in ("book", "cancel")
         if is_booking and (user_id := event.user_id or self.user_of(event.session_id, now)):
             self._put(TRAVELLER + user_id, EVENTS, entry, now)
-        return self._put(key, EVENTS, entry, now)
+        return twin is not None
 
     def _link(self, session_id: str | None, user_id: str | None, moment: bytes, now: float) -> None:
         if session_id and user_id:
             self._put(USER + user_id, LINKS, moment + _tag(session_id) + session_id.encode(), now)
             self._put(SESSION + session_id, LINKS, moment + _tag(user_id) + user_id.encode(), now)
 
-    def _put(self, key: str, drawer: int, entry: bytes, now: float) -> bool:
-        """Add an entry, and say whether one with its tag was there already."""
+    def _put(self, key: str, drawer: int, entry: bytes, now: float) -> bytes | None:
+        """Add an entry, and return the one that already had its tag, if any."""
         target = self.store_of(key)
-        twin = target.add(key, drawer, entry, now)
+        twin = target.add(key, drawer, entry, now, exact=drawer == LISTS)
         if self.news is not None:
             self.news.drawers.append(Change(key, drawer, (min(entry, twin or entry),)))
-        return twin is not None
+        return twin
 
 
 def keys_of(
@@ -190,12 +196,15 @@ def keys_of(
     return [kind + name for kind, name in named if name]
 
 
-def history(folders: Iterable[Folder]) -> bytes:
-    """What the ranker reads."""
+def history(folders: Iterable[Folder], until: bytes) -> bytes:
+    """What the ranker reads for a list at the moment ``until``."""
     packed = []
     for folder in folders:
         lists, events, _ = folder.drawers
-        packed += [entry[HEAD_BYTES:] for entry in lists]
+        start, stop = 0, bisect_left(lists, until)
+        if stop > MAX_LISTS:  # all of a tie are kept, for the ranker to choose among
+            start = bisect_left(lists, lists[stop - MAX_LISTS][:MOMENT_BYTES])
+        packed += [entry[HEAD_BYTES:] for entry in lists[start:stop]]
         packed += [entry[HEAD_BYTES:_PACKED_END] for entry in events]
     return b"".join(packed)
 
@@ -232,8 +241,10 @@ def _event_entry(event: Event, tag: bytes) -> bytes:
 
 
 def _of_booking(cancel: Event, book: Event) -> Event:
+    """A cancellation with what it left out. One that overtook its booking is put after it."""
     return replace(
         cancel,
+        timestamp=max(cancel.timestamp or EPOCH, (book.timestamp or EPOCH) + MICROSECOND),
         session_id=cancel.session_id or book.session_id,
         user_id=cancel.user_id or book.user_id,
         item_id=cancel.item_id or book.item_id,

@@ -6,6 +6,7 @@ same code takes in a live request, the log's tail, a snapshot, and what Redis ho
 """
 
 import struct
+from bisect import bisect_left
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 
@@ -74,24 +75,31 @@ class Store:
         folder = self.get(key, now)
         return () if folder is None else folder.drawers[drawer]
 
-    def add(self, key: str, drawer: int, entry: bytes, now: float) -> bytes | None:
-        """Add one entry, and return the one that already had its tag, if any."""
+    def add(self, key: str, drawer: int, entry: bytes, now: float, exact: bool) -> bytes | None:
+        """Add one entry, and return the one that already had its tag, if any.
+
+        ``exact`` promises that a repeat would be the very same bytes, which saves a search.
+        """
         folder = self._touch(key, now)
         held = folder.drawers[drawer]
-        tag = entry[MOMENT_BYTES:HEAD_BYTES]
-        for twin in held:
+        place, tag = bisect_left(held, entry), entry[MOMENT_BYTES:HEAD_BYTES]
+        for twin in held[place : place + 1] if exact else held:
             if twin[MOMENT_BYTES:HEAD_BYTES] == tag:
                 if entry < twin:
-                    self._fill(folder, drawer, earliest_of_each((*held, entry)))
+                    self.merge(key, drawer, (entry,), now)
                 return twin
-        self._fill(folder, drawer, sorted((*held, entry)))
+        kept, growth = (*held[:place], entry, *held[place:]), len(entry) + _ENTRY_OVERHEAD
+        if len(kept) > self.caps[drawer]:
+            kept, growth = kept[1:], len(entry) - len(kept[0])
+        self._fill(folder, drawer, kept, growth)
         return None
 
     def merge(self, key: str, drawer: int, entries: Entries, now: float) -> None:
         """Add many entries."""
         folder = self._touch(key, now)
         if entries != (held := folder.drawers[drawer]):
-            self._fill(folder, drawer, earliest_of_each(held + entries))
+            kept = tuple(earliest_of_each(held + entries)[-self.caps[drawer] :])
+            self._fill(folder, drawer, kept, _size(kept) - _size(held))
 
     def absorb(self, key: str, folder: Folder) -> None:
         """Merge a whole folder, as old as it was."""
@@ -123,11 +131,8 @@ class Store:
         self.size += folder.size
         return folder
 
-    def _fill(self, folder: Folder, drawer: int, entries: list[bytes]) -> None:
-        held, kept = folder.drawers[drawer], tuple(entries[-self.caps[drawer] :])
-        folder.drawers[drawer] = kept
-        growth = sum(map(len, kept)) - sum(map(len, held))
-        growth += _ENTRY_OVERHEAD * (len(kept) - len(held))
+    def _fill(self, folder: Folder, drawer: int, entries: Entries, growth: int) -> None:
+        folder.drawers[drawer] = entries
         folder.size += growth
         self.size += growth
         while len(self.folders) > self._max_folders or self.size > self._max_bytes:
@@ -137,3 +142,7 @@ class Store:
     def _evict(self, key: str, cause: str) -> None:
         self.size -= self.folders.pop(key).size
         self.evictions[cause] += 1
+
+
+def _size(entries: Entries) -> int:
+    return sum(map(len, entries)) + _ENTRY_OVERHEAD * len(entries)

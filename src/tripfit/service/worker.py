@@ -16,7 +16,7 @@ from tripfit.service.engine import Engine
 from tripfit.service.log_writer import Unavailable
 from tripfit.service.reloading import ModelFiles
 from tripfit.service.settings import ServeSettings
-from tripfit.service.state import keys_of
+from tripfit.service.state import BOOKING, keys_of
 
 if TYPE_CHECKING:
     from tripfit.service.shared import Shared
@@ -72,7 +72,13 @@ class Worker:
             for key in keys_of(event.session_id, event.user_id, event.booking_id)
         }
         await _require(shared, keys)
-        return await _pushed(shared, self.engine.record(batch.events))
+        receipt = await _pushed(shared, self.engine.record(batch.events))
+        # Another worker may have taken a booking's other half at this very moment.
+        if (bookings := [key for key in keys if key[0] == BOOKING]) and await shared.pull(bookings):
+            for key in bookings:
+                self.engine.state.pair(key, self.engine.clock().timestamp())
+            await shared.push()
+        return receipt
 
     async def offers(self, batch: OfferBatch) -> Receipt:
         """Change prices and availability, or add items. The very next list follows."""
@@ -108,6 +114,7 @@ class Worker:
             _repeat(CHORE_SECONDS, lambda: self.files.refresh(self.engine)),
             _repeat(CHORE_SECONDS, self._snapshot_if_due),
             _repeat(SYNC_SECONDS, self._tidy),
+            _repeat(SYNC_SECONDS, self._sync),
         ]
         if self.shared is not None:
             await self.shared.beat()
@@ -141,7 +148,6 @@ class Worker:
             await self.shared.forget_offers_before((now - _YESTERDAY).date())
         if self._board is not None:
             self._board.post(list(self._samples()))
-        await self._sync()
 
     async def _sync(self) -> None:
         if (place := self.engine.log.place) != self._synced:
