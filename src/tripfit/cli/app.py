@@ -1,7 +1,7 @@
 """The ``tripfit`` program: its commands, and what happens when one cannot go on."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -66,13 +66,23 @@ def tripfit(
     """Recommend trips that people want and can afford. To see it work, run `tripfit demo`."""
 
 
+def _as_switches(command: Any) -> Any:
+    """Typer's help shows ``<bool>`` after a switch, as if it took a value."""
+    for parameter in command.params:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _as_switches(subcommand)
+    return command
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input gives a message and exit status 2, never a traceback."""
     from tripfit.cli.terminal import reporting, say
 
     try:
         with reporting():
-            app(arguments, prog_name="tripfit")
+            _as_switches(typer.main.get_command(app))(arguments, prog_name="tripfit")
     except (TripfitError, OSError) as error:
         say(f"Error: {error}", "red")
         sys.exit(BAD_INPUT)

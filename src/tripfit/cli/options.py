@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +24,7 @@ Command = Callable[..., None]
 #: Settings from ``--config`` and flags, ready to pass to the library as keyword options.
 Settings = dict[str, Any]
 
+_POOL_SIZES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _TRAINING_COMMANDS = ("check", "train", "evaluate")
 
 
@@ -96,7 +98,9 @@ THREADS = {"threads": Annotated[int | None, option("Default: all CPUs allowed.",
 _filter = functools.partial(option, panel="Filters")
 FILTERS = {
     "destination": Annotated[str | None, _filter("Only this destination.", metavar="NAME")],
-    "tags": Annotated[list[str] | None, _filter("Only with this tag. May be repeated.", "--tag")],
+    "tags": Annotated[
+        list[str] | None, _filter("Only with this tag. May be repeated.", "--tag", metavar="TAG")
+    ],
     "min_price": Annotated[float | None, _filter("Only at this price or more.", metavar="P")],
     "max_price": Annotated[float | None, _filter("Only at this price or less.", metavar="P")],
     "max_days": Annotated[float | None, _filter("Only this long or shorter.", metavar="N")],
@@ -126,7 +130,10 @@ def takes(*groups: Mapping[str, Any]) -> Callable[[Command], Command]:
                 arguments["filters"] = {name: given.pop(name) for name in FILTERS}
             given["columns"] = _column_map(given.pop("column", None))
             settings = overlay(context.meta.get("settings", {}), given)
-            with limit_threads(resolve(None, settings).threads):
+            if threads := resolve(None, settings).threads:
+                # Libraries size their pools when imported, which is still to come.
+                os.environ.update(dict.fromkeys(_POOL_SIZES, str(threads)))
+            with limit_threads(threads):
                 command(settings=settings, **arguments)
 
         keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)

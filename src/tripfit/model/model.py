@@ -203,7 +203,7 @@ class Model(Stored, kw_only=True):
         config: Config = None,
         **options: Any,
     ) -> "Model":
-        """A model whose recommendations and budgets know more, without retraining.
+        """A model that knows more, without retraining.
 
         Args:
             bookings: New bookings and cancellations. One that the model has counts once.
@@ -214,13 +214,16 @@ class Model(Stored, kw_only=True):
         if bookings is None and catalog is None:
             return self
         reading = resolve(config, options, reading=self.reading).reading
-        recommender = self._from_bookings()
+        recommender, ranker = self.recommender, self.ranker
         if catalog is not None:
-            recommender = recommender.with_catalog(read_catalog(catalog, reading))
+            today = read_catalog(catalog, reading)
+            recommender = recommender and recommender.with_catalog(today)
+            ranker = ranker.with_catalog(today)
         if bookings is not None:
             new = read_bookings(bookings, reading, keep_cancelled=True)
-            recommender = recommender.with_bookings(new)
-        return replace(self, recommender=recommender)
+            recommender = recommender and recommender.with_bookings(new)
+            ranker = ranker.with_bookings(new)
+        return replace(self, recommender=recommender, ranker=ranker)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If this is interrupted, an older file at ``path`` stays whole."""
