@@ -51,8 +51,10 @@ def fit(
     seed: int,
 ) -> tuple[Floats, Floats]:
     """``recommender.als.fit``, to within rounding."""
-    by_user = Sparse(offsets, items, confidences).checked(n_items)
     count, scratch = job.tasks_for(len(items)), job.scratch
+    if count == 1:
+        return als.fit(offsets, items, confidences, n_items, factors, iterations, penalty, seed)
+    by_user = Sparse(offsets, items, confidences).checked(n_items)
     user_bounds, user_blocks = _cut(scratch, by_user, count)
     item_bounds, item_blocks = _cut(scratch, by_user.transposed(n_items), count)
     users = _side(scratch, user_bounds, np.zeros((by_user.n_rows, factors), np.float32))

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from logging.handlers import BufferingHandler
@@ -170,11 +170,10 @@ def connect(address: str, beside: Path) -> Iterator[Job]:
     """A job on the scheduler at ``address``, with its scratch folder inside ``beside``."""
     try:
         from distributed import Client
-        from distributed.comm import CommClosedError
     except ImportError:
         raise SettingsError("--cluster needs Dask: pip install 'tripfit[cluster]'") from None
     try:
-        client = Client(address, timeout=PATIENCE, set_as_default=False)
+        client = Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError):
         raise ClusterError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` "
@@ -185,9 +184,10 @@ def connect(address: str, beside: Path) -> Iterator[Job]:
         try:
             _require_fit_workers(job, address)
             yield job
-        except CommClosedError as error:
-            raise _lost("The job", f"the connection was lost ({error})") from None
-        client.run(_forget, on_error="ignore")
+        except OSError as error:  # Dask's lost connections are among these.
+            raise _lost("The job", str(error)) from error
+        with suppress(OSError):
+            client.run(_forget, on_error="ignore")
 
 
 def _scratch_in(beside: Path) -> TemporaryDirectory[str]:
@@ -204,10 +204,12 @@ def _require_fit_workers(job: Job, address: str) -> None:
         job.client.wait_for_workers(1, timeout=PATIENCE)
     except TimeoutError:
         raise ClusterError(f"The cluster has no worker. Run `dask worker {address}`.") from None
-    folder, releases = job.scratch.folder, _inspect(job.scratch.folder)[1]
+    folder, release = job.scratch.folder, version("tripfit")
     for worker, found in job.client.run(_inspect, folder, on_error="return").items():
-        if isinstance(found, BaseException) or found[1] != releases:
-            raise ClusterError(f"The worker {worker} does not run {releases}. Install those there.")
+        if isinstance(found, OSError):
+            continue  # It has just died, which the job can bear.
+        if isinstance(found, BaseException) or found[1] != release:
+            raise ClusterError(f"The worker {worker} lacks tripfit {release}. Install it there.")
         if not found[0]:
             raise ClusterError(
                 f"The worker {worker} cannot write in {folder.parent}. Put --out on a file system "
@@ -216,8 +218,7 @@ def _require_fit_workers(job: Job, address: str) -> None:
 
 
 def _inspect(folder: Path) -> tuple[bool, str]:
-    releases = " and ".join(f"{name} {version(name)}" for name in ("tripfit", "polars"))
-    return os.access(folder, os.W_OK), releases
+    return os.access(folder, os.W_OK), version("tripfit")
 
 
 def _forget() -> None:

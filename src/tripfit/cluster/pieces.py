@@ -49,7 +49,7 @@ def cut(job: Job, source: Source, layouts: Sequence[Layout], journal: Journal) -
             )
         with open_sheets([part], layouts, journal) as (sheet,):
             rows = sheet.grids[0].cells.select(pl.len()).collect().item()
-        whole.append(Piece(part.resolve(), sheet.layout, 0, rows))
+        whole.append(Piece(part.absolute(), sheet.layout, 0, rows))
     size = -(-rows_in(whole) // job.tasks_for(rows_in(whole)))
     return [
         replace(file, start=start, stop=stop)

@@ -12,10 +12,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
-import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Longs
+from tripfit.data.vocabulary import stable_keys
 
 Value = TypeVar("Value")
 Key = TypeVar("Key")
@@ -95,8 +95,8 @@ def hands_of(deals: Iterable[Dealt], count: int) -> list[Hand]:
 
 
 def hand_for(keys: pl.Series, count: int) -> Longs:
-    """One of ``count`` hands for each id. Workers agree, as they run one release of Polars."""
-    return np.asarray((keys.hash(0) % count).to_numpy(), np.int64)
+    """One of ``count`` hands for each id, the same on every machine."""
+    return stable_keys(keys) % count
 
 
 def pick_up(hand: Hand) -> list[pl.DataFrame]:

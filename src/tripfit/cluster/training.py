@@ -39,7 +39,7 @@ def train(
     """
     with connect(address, Path(scratch)) as job:
         logs = read_logs(job, bookings, catalog, searches, reading)
-        recommender = logs.bookings and _recommender(job, logs, logs.bookings, settings)
+        recommender = _recommender(job, logs, logs.bookings, settings) if logs.bookings else None
         ranker = _ranker(job, logs, recommender, settings)
     return Model(
         recommender=recommender,
@@ -71,7 +71,7 @@ def _ranker(
     sample = ranking.survey(job, logs, settings.seed) if logs.searches else Dataset()
     if sample.searches is None or what_is_lacking(sample.searches):
         # The day-one blend asks of the bookings only which items they name.
-        booked = logs.bookings and logs.bookings.items
+        booked = logs.bookings.items if logs.bookings else None
         return Ranker.fit(Dataset(booked, logs.catalog, sample.searches), recommender, settings)
     plan = make_plan(sample, settings)
     del sample

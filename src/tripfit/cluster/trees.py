@@ -27,6 +27,7 @@ from tripfit.ranker.recipe import Recipe, grow_forest
 
 #: Minutes for which LightGBM waits for a peer that is alive but silent.
 _TIME_OUT = 20
+_CHILD = f"from {__name__} import _child; _child()"
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def grow(
 
 def _networks(job: Job, workers: list[str]) -> list[dict[str, Any]]:
     """LightGBM's parameters for each worker's place among its peers."""
-    from distributed.comm import get_address_host
+    from distributed.comm.addressing import get_address_host
 
     if len(workers) == 1:
         return [{}]
@@ -99,7 +100,7 @@ def _supervise(order: Kept[_Order]) -> Forest | None:
         order.path.with_suffix(".begun").touch(exist_ok=False)
     except FileExistsError:
         raise ChildProcessError("a worker was restarted, and this step needs them all") from None
-    command = [sys.executable, "-P", "-m", __name__, str(order.path), str(os.getpid())]
+    command = [sys.executable, "-P", "-c", _CHILD, str(order.path), str(os.getpid())]
     child = subprocess.run(command, capture_output=True, text=True, check=False)
     if child.returncode:
         last_words = child.stderr.strip().rpartition("\n")[2]
@@ -113,7 +114,8 @@ def _end_with(worker: int, order: Path) -> None:
     os._exit(1)
 
 
-def _main(path: Path, worker: int) -> None:
+def _child() -> None:
+    path, worker = Path(sys.argv[1]), int(sys.argv[2])
     threading.Thread(target=_end_with, args=(worker, path), daemon=True).start()
     order = Kept[_Order](path, 0).load()
     lessons = joined([part.load() for part in order.lessons])
@@ -121,7 +123,3 @@ def _main(path: Path, worker: int) -> None:
         plan = order.plan.load()
         forest = grow_forest(plan, order.recipe, lessons, order.all_lists, **order.network)
     print(Scratch(path.parent).keep(forest).path)
-
-
-if __name__ == "__main__":
-    _main(Path(sys.argv[1]), int(sys.argv[2]))
