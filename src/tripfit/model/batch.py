@@ -7,6 +7,7 @@ import polars as pl
 from tripfit.data.arrays import Floats
 from tripfit.data.messages import Event
 from tripfit.data.tables import IMPRESSIONS, Searches
+from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.policy import Policy, shortlist_size
 from tripfit.market.table import arrange_table, notice_idle_settings
 from tripfit.progress import notices
@@ -45,10 +46,17 @@ def recommendations(
 
 
 def rankings(
-    ranker: Ranker, recommender: Recommender | None, searches: Searches, policy: Policy, seed: int
+    ranker: Ranker,
+    recommender: Recommender | None,
+    searches: Searches,
+    policy: Policy,
+    seed: int,
+    listed: ListedTerms = NOTHING_LISTED,
 ) -> pl.DataFrame:
     """Every list of a log in its new order, each from what came before it."""
     scored = scored_impressions(ranker, recommender, searches)
+    if not policy.is_plain:
+        scored = listed.complete(scored)
     notice_idle_settings(policy, scored)
     if sold_out := scored["available"].not_().sum():
         notices.warning(f"Left out {sold_out:,} rows that are marked as not available.")
