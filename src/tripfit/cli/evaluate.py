@@ -142,5 +142,5 @@ def show(evaluation: "Evaluation", tables: bool = True) -> None:
         heading(title)
         out.print(body, soft_wrap=True)
     if method := evaluation.method:
-        heading("How this was measured")
+        heading("Method")
         out.print(plain("\n".join(method)), soft_wrap=True)

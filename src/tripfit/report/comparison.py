@@ -68,7 +68,7 @@ def _results(comparison: Comparison) -> Iterator[Block]:
             charts.intervals(
                 rows, charts.axis(f"Difference in {metric_name(lead)}"), colours, reference=0
             ),
-            f"Paired on the same {comparison.unit}. A line across zero is no clear difference.",
+            f"Paired on the same {comparison.unit}. Across zero is no clear difference.",
         )
     table = summary.metric_table(comparison)
     traits = next(iter(models.values())).traits
@@ -79,7 +79,7 @@ def _results(comparison: Comparison) -> Iterator[Block]:
     yield replace(summary.lead_table(comparison), title="Differences, in figures", folded=True)
     if comparison.agreement:
         yield Table(
-            f"How alike {comparison.agreement[0].model}'s lists are to the others'",
+            f"How far the others agree with {comparison.agreement[0].model}",
             ["Other model", f"Jaccard of the top {comparison.k}", "Spearman on shared items"],
             [
                 [a.other, figure(a.jaccard, ".2f"), figure(a.spearman, ".2f")]
@@ -141,7 +141,7 @@ def _budgets(comparison: Comparison) -> Iterator[Block]:
         "Segments",
         [
             "Segment",
-            "Books more than others do",
+            "Favours",
             "Travellers",
             "Share",
             "Price",
@@ -160,6 +160,7 @@ def _budgets(comparison: Comparison) -> Iterator[Block]:
             ]
             for s in segments
         ],
+        "What a segment favours, it books more often than the others do.",
         labels=2,
     )
     if check := comparison.budget:

@@ -9,7 +9,7 @@ from tripfit.report.page import Page, Section
 RULES = (
     "Intervals are 95% bootstrap intervals over travellers or visitors, and differences are "
     "paired. They allow for who happened to be tested, not for another training period.",
-    "Tied scores count as the mean over their orders. No answer counts as zero.",
+    "Tied scores count as the mean over their orders. A missing answer counts as zero.",
 )
 PAPER_RULE = (
     "Each seed has its own 5% random test, starting factors and random items. Intervals are "
@@ -41,11 +41,11 @@ def page_of(evaluation: Evaluation) -> Page:
         tested = listed([f"{part.evaluated:,} {part.unit}" for part in parts])
         subtitle = f"Measured on {tested}."
         if evaluation.simulated:
-            subtitle = f"Measured on {tested} of a simulated market. No real customer is in it."
+            subtitle = f"Measured on {tested} of a simulated market."
     if evaluation.settings:
         chosen = (f"{name} = {_shown(value)}" for name, value in evaluation.settings.items())
         method.append(f"Settings other than the defaults: {'; '.join(chosen)}.")
-    sections.append(Section("How this was measured", [method]))
+    sections.append(Section("Method", [method]))
     return Page(title, evaluation.verdict, sections, subtitle, evaluation.simulated)
 
 
