@@ -1,16 +1,12 @@
 """The frontier between travellers' relevance, the platform's revenue and suppliers' exposure."""
 
-import json
 from itertools import product
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
-from msgspec import Struct
 from msgspec.structs import replace
 
-from tripfit.data.arrays import Doubles
 from tripfit.data.searches import read_searches
 from tripfit.data.simulated import is_simulated
 from tripfit.data.sources import Source
@@ -19,17 +15,17 @@ from tripfit.data.vocabulary import stable_keys
 from tripfit.errors import DataError
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import Estimate
+from tripfit.evaluation.frontier_points import Gauge, Point
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
-from tripfit.market.table import ScoredLists
-from tripfit.metrics import Bootstrap, Interval
+from tripfit.metrics import Interval
 from tripfit.model.batch import scored_impressions
 from tripfit.model.model import Model
 from tripfit.model.options import Config, resolve
 from tripfit.progress import task
 
 GUARDRAILS = (0.005, 0.01, 0.02, 0.05, 0.1)
-EVEN_EXPOSURES = (0.0, 0.6, 0.8)
+EVEN_EXPOSURES = (0.7, 0.9)
 HEADLINE_GUARDRAIL = 0.02
 #: Larger logs are sampled. The intervals are narrow long before this.
 MOST_LISTS = 20_000
@@ -37,32 +33,6 @@ MOST_LISTS = 20_000
 CAP_QUANTILE = 0.99
 #: Stands in where nothing states a margin. Any rate gives the same lists and relative figures.
 NOMINAL_COMMISSION = 0.1
-
-
-class Point(Struct, kw_only=True):
-    """One policy. Changes are shares of the figure under the first point: relevance alone."""
-
-    number: int
-    policy: Policy
-    #: What the model expects.
-    relevance: Interval
-    revenue: Interval
-    #: The largest share of expected relevance that any one list gave up.
-    worst_loss: float
-    #: The attention of each list's least-seen supplier, as a share of what a random order gives it.
-    supplier_exposure: float | None
-    #: The log's own outcomes, moved to the new positions along the examination curve.
-    logged_clicks: Interval | None
-    logged_revenue: Interval | None
-
-    @property
-    def settings(self) -> str:
-        """The table to put in a settings file."""
-        chosen, usual = msgspec.to_builtins(self.policy), msgspec.to_builtins(Policy())
-        lines = [
-            f"{name} = {_toml(chosen[name])}" for name in chosen if chosen[name] != usual[name]
-        ]
-        return "\n".join(["[policy]", *lines])
 
 
 class Frontier(Estimate, kw_only=True):
@@ -76,6 +46,14 @@ class Frontier(Estimate, kw_only=True):
         """The point that the verdict is about."""
         return _suggested(self.points)
 
+    def checks(self) -> list[str]:
+        if self.points[0].supplier_exposure is None:
+            return ["Supplier exposure is not shown: the items do not name several suppliers."]
+        return [
+            "Least seen: the attention of each list's least-seen supplier, as a share of what a "
+            "random order would give it."
+        ]
+
     def table(self) -> pl.DataFrame:
         def cell(figure: Interval | float | None, form: str) -> str | None:
             return None if figure is None else format(figure, form)
@@ -84,10 +62,11 @@ class Frontier(Estimate, kw_only=True):
             {
                 "Point": str(point.number),
                 "Guardrail": f"{point.policy.max_relevance_loss:.1%}",
+                "Click worth": f"{point.policy.click_worth:g}",
                 "Even exposure": cell(point.supplier_exposure and point.policy.even_exposure, "g"),
                 "Relevance": f"{point.relevance.value:+.1%}",
-                "Revenue": f"{point.revenue:+.1%}" if point.number else "+0.0%",
-                "Least-seen supplier": cell(point.supplier_exposure, ".0%"),
+                "Revenue": f"{point.revenue.value:+.1%}",
+                "Least seen": cell(point.supplier_exposure, ".0%"),
             }
             for point in self.points
         )
@@ -107,16 +86,14 @@ def estimate_frontier(
     rows, notes = _scored_sample(model, searches)
     rows, base, value_notes = _valued(rows, settings.policy)
     has_suppliers = rows["supplier_id"].drop_nulls().n_unique() > 1
-    policies = _policies(base, has_suppliers)
+    policies = _policies(base, has_suppliers, _usual_click_worth(rows, base))
 
-    gauge = _Gauge(rows, model, policies[0], has_suppliers, settings.training.seed)
+    gauge = Gauge(rows, model, policies[0], has_suppliers, settings.training.seed)
     points = []
     with task("Trying policies", len(policies)) as advance:
         for number, policy in enumerate(policies):
             points.append(gauge.point(number, policy))
             advance(1)
-    if not has_suppliers:
-        notes.append("Supplier exposure is not shown: the items do not name several suppliers.")
     if model.ranker.given_click:
         notes.append("Every training list had a click, so only relative figures mean anything.")
     return Frontier(
@@ -165,7 +142,7 @@ def _valued(rows: pl.DataFrame, policy: Policy) -> tuple[pl.DataFrame, Policy, l
         basis = "price × nights" if rows["nightly"].any() else "the price"
         notes.append(
             f"No item has a margin or a bid, so revenue is a fixed commission on {basis}. "
-            "Its rate changes no figure here."
+            "Its rate changes no percentage."
         )
     cap = worth.filter(worth > 0).quantile(CAP_QUANTILE)
     notes.append(
@@ -175,72 +152,28 @@ def _valued(rows: pl.DataFrame, policy: Policy) -> tuple[pl.DataFrame, Policy, l
     return rows.with_columns(worth=pl.min_horizontal(worth, cap)), policy, notes
 
 
-def _policies(base: Policy, has_suppliers: bool) -> list[Policy]:
+def _usual_click_worth(rows: pl.DataFrame, policy: Policy) -> float:
+    """What an average click is expected to earn, to two digits."""
+    money, clicks = (
+        shared.numbers(rows, shared.amount(outcome, policy, expected=True))
+        for outcome in ("revenue", "clicks")
+    )
+    capped = np.minimum(money, np.quantile(money, CAP_QUANTILE))
+    return float(f"{max(capped.sum(), 0) / clicks.sum():.2g}") if clicks.any() else 0.0
+
+
+def _policies(base: Policy, has_suppliers: bool, click_worth: float) -> list[Policy]:
     """Relevance alone, and then a grid that includes the settings' own policy."""
     alone = Policy(
         commission=base.commission, page_size=base.page_size, max_per_supplier=base.max_per_supplier
     )
     guardrails = sorted({*GUARDRAILS, base.max_relevance_loss} - {0})
-    exposures = sorted({*EVEN_EXPOSURES, base.even_exposure}) if has_suppliers else [0.0]
+    families = [(base.click_worth, base.even_exposure), (click_worth, base.even_exposure)]
+    families += [(click_worth, exposure) for exposure in EVEN_EXPOSURES if has_suppliers]
     return [alone] + [
-        replace(base, max_relevance_loss=guardrail, even_exposure=exposure)
-        for exposure, guardrail in product(exposures, guardrails)
+        replace(base, max_relevance_loss=guardrail, click_worth=worth, even_exposure=exposure)
+        for (worth, exposure), guardrail in product(dict.fromkeys(families), guardrails)
     ]
-
-
-class _Gauge:
-    """Measures policies on one set of lists, against a baseline policy."""
-
-    def __init__(
-        self, rows: pl.DataFrame, model: Model, baseline: Policy, has_suppliers: bool, seed: int
-    ) -> None:
-        self.lists = ScoredLists(rows, "list_id", model.ranker.examination)
-        self._has_suppliers = has_suppliers
-        self._bootstrap = Bootstrap(rows["visitor"].to_numpy()[self.lists.offsets[:-1]], seed)
-        self._baseline = self.lists.plan(baseline).attention
-        capped = rows.with_columns(margin="worth")
-        shown = self.lists.attention_as_shown()
-
-        def logged(outcome: shared.Outcome) -> Doubles:
-            amounts = shared.amount(outcome, baseline) * pl.col(f"{outcome}_known")
-            return np.nan_to_num(shared.numbers(capped, amounts) / shown)
-
-        self._clicks, self._revenue = logged("clicks"), logged("revenue")
-        self._relevance = shared.numbers(capped, pl.col("relevance"))
-        self._value = shared.numbers(capped, shared.amount("revenue", baseline, expected=True))
-
-    def point(self, number: int, policy: Policy) -> Point:
-        attention = self.lists.plan(policy).attention
-        kept, best = (self._by_list(self._relevance, each) for each in (attention, self._baseline))
-        return Point(
-            number=number,
-            policy=policy,
-            relevance=self._change(self._relevance, attention),
-            revenue=self._change(self._value, attention),
-            worst_loss=float(np.max(1 - kept[best > 0] / best[best > 0], initial=0)),
-            supplier_exposure=self._least_seen(attention) if self._has_suppliers else None,
-            logged_clicks=self._change(self._clicks, attention) if self._clicks.any() else None,
-            logged_revenue=self._change(self._revenue, attention) if self._revenue.any() else None,
-        )
-
-    def _by_list(self, amounts: Doubles, attention: Doubles) -> Doubles:
-        return np.add.reduceat(amounts * attention, self.lists.offsets[:-1])
-
-    def _change(self, amounts: Doubles, attention: Doubles) -> Interval:
-        new, old = self._by_list(amounts, attention), self._by_list(amounts, self._baseline)
-        return self._bootstrap.interval(lambda new, old: (new - old) / np.abs(old), new, old)
-
-    def _least_seen(self, attention: Doubles) -> float:
-        relative = pl.col("attention") / pl.col("attention").mean().over("list_id")
-        suppliers = (
-            self.lists.scored.select("list_id", "supplier_id", attention=attention)
-            .with_columns(relative)
-            .drop_nulls("supplier_id")
-            .group_by("list_id", "supplier_id")
-            .mean()
-        )
-        least = suppliers.group_by("list_id").agg(pl.col("attention").min())["attention"]
-        return float(least.sort().to_numpy().mean())
 
 
 def _suggested(points: list[Point]) -> Point:
@@ -251,7 +184,7 @@ def _findings(point: Point) -> list[Finding]:
     findings = [
         Finding(
             f"Within a {point.policy.max_relevance_loss:.0%} guardrail, the model expects revenue "
-            f"to change by {point.revenue.value:+.1%}.",
+            f"to change by {point.revenue:+.1%}.",
             f"Relevance changes by {point.relevance.value:+.1%} overall, and by "
             f"{-point.worst_loss:+.1%} on the worst list. This is point {point.number}.",
             "good" if point.revenue.sign > 0 else "neutral",
@@ -267,9 +200,3 @@ def _findings(point: Point) -> list[Finding]:
             )
         )
     return findings
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {each}" for key, each in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)

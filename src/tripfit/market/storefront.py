@@ -17,9 +17,12 @@ MOST_VIEWS = 16
 class Storefront:
     """Views of one recommender by check-in, each patched with what changed since its last use."""
 
-    def __init__(self, recommender: "Recommender", book: OfferBook, policy: Policy) -> None:
+    def __init__(
+        self, recommender: "Recommender", book: OfferBook, policy: Policy, mark: int = 0
+    ) -> None:
+        """``mark`` is that of the book's changes which ``recommender`` already reflects."""
         self._book, self._policy = book, policy
-        self._undated, self._mark = recommender, 0
+        self._undated, self._mark = recommender, mark
         self._dated: dict[date, tuple[Recommender, int]] = {}  # the latest used last
 
     def at(self, check_in: date | None, now: datetime) -> "Recommender":

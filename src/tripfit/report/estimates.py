@@ -6,7 +6,8 @@ from msgspec.structs import asdict
 
 from tripfit.evaluation.estimates import Estimate
 from tripfit.evaluation.experiment import ExperimentEstimate
-from tripfit.evaluation.frontier import Frontier, Point
+from tripfit.evaluation.frontier import Frontier
+from tripfit.evaluation.frontier_points import Point
 from tripfit.evaluation.offpolicy import LABELS, PolicyEstimate
 from tripfit.metrics import Interval
 from tripfit.report import charts
@@ -30,11 +31,15 @@ def estimate_page(estimate: Frontier | PolicyEstimate | ExperimentEstimate) -> P
 
 def _frontier(frontier: Frontier) -> list[Section]:
     points = frontier.points
+    # Each point is numbered in the chart of what it aims at, where it stands apart from the rest.
+    earning = [point.number for point in points[1:] if not point.policy.even_exposure]
+    evening = [point.number for point in points[1:] if point.policy.even_exposure]
     figures = [
         Figure(
             "Revenue against relevance",
-            _curve(points, [point.revenue.value for point in points], "Revenue", "+.0%"),
-            "As the model expects them, against relevance alone. Numbers name the points.",
+            _curve(points, [point.revenue.value for point in points], "Revenue", "+.0%", earning),
+            "As the model expects them, against relevance alone. Each line is one click worth and "
+            "even exposure under a widening guardrail, and its numbers name the points.",
         )
     ]
     exposures = [point.supplier_exposure for point in points]
@@ -42,33 +47,37 @@ def _frontier(frontier: Frontier) -> list[Section]:
         figures.append(
             Figure(
                 "Supplier exposure against relevance",
-                _curve(points, exposures, "Least-seen supplier", ".0%"),
-                "The attention of each list's least-seen supplier, as a share of what a random "
-                "order would give it.",
+                _curve(points, exposures, "Least-seen supplier", ".0%", evening),
             )
         )
     settings: list[str | Code] = ["Put a point's table in the file given to --config."]
     settings.append(Code("\n\n".join(f"# Point {p.number}\n{p.settings}" for p in points[1:])))
     return [
-        Section("The frontier", [*figures, _table(frontier, labels=1)]),
+        Section("The frontier", [*figures, _table(frontier, labels=1), *frontier.checks()]),
         *_check_against_log(points[1:]),
         Section("Settings", settings),
     ]
 
 
-def _curve(points: list[Point], heights: list[Any], title: str, form: str) -> Any:
-    """A line from relevance alone through the guardrails, for each setting of even exposure."""
-    exposures = dict.fromkeys(point.policy.even_exposure for point in points[1:])
+def _curve(
+    points: list[Point], heights: list[Any], title: str, form: str, numbered: list[int]
+) -> Any:
+    """A line from relevance alone through the guardrails, for each family of settings."""
     rows = [
-        {"x": -point.relevance.value, "y": height, "number": point.number}
-        | ({"series": f"Even exposure {exposure:g}"} if len(exposures) > 1 else {})
-        for exposure in exposures
+        {"x": -point.relevance.value, "y": height, "number": point.number, "series": family}
+        for family in dict.fromkeys(map(_family, points[1:]))
         for point, height in zip(points, heights, strict=True)
-        if point.number == 0 or point.policy.even_exposure == exposure
+        if point.number == 0 or _family(point) == family
     ]
     x, y = charts.axis("Relevance given up", ".0%"), charts.axis(title, form, zero=False)
     line = charts.lines(rows, x, y, points=True)
-    return line + line.mark_text(dx=-7, dy=-8, fontSize=10).encode(text="number:O")
+    numbers = line.mark_text(dx=-7, dy=-8, fontSize=10).encode(text="number:O")
+    return line + numbers.transform_filter({"field": "number", "oneOf": numbered})
+
+
+def _family(point: Point) -> str:
+    worth, exposure = point.policy.click_worth, point.policy.even_exposure
+    return f"Worth {worth:g}" + (f", even {exposure:g}" if exposure else "")
 
 
 def _check_against_log(points: list[Point]) -> list[Section]:
