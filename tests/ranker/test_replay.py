@@ -28,7 +28,14 @@ from tripfit.ranker.describer import FINAL
 from tripfit.ranker.features.describe import FEATURES
 from tripfit.ranker.planning import blank_plan, make_plan
 from tripfit.ranker.replay import Replay
-from tripfit.ranker.timeline import HISTORY_SECONDS, MAX_EVENTS, MAX_LISTS, pack_event, pack_list
+from tripfit.ranker.timeline import (
+    HISTORY_SECONDS,
+    MAX_EVENTS,
+    MAX_LISTS,
+    pack_event,
+    pack_items,
+    pack_list,
+)
 from tripfit.ranker.visitors import sample_visitors
 from tripfit.settings import ReadSettings, TrainSettings
 
@@ -55,6 +62,10 @@ def assert_live_equals_offline(ranker, searches, rows):
         span = slice(*searches.offsets[row : row + 2])
         live = ranker.scorer.describer.of_request(asked, history)
         np.testing.assert_array_equal(np.hstack(live), features[span])
+        packed = pack_items(asked, range(len(asked.items)))
+        np.testing.assert_array_equal(
+            ranker.score_packed(packed, asked, history, None), scores["score"][span]
+        )
         for name, values in ranker.score_list(asked, history, None)._asdict().items():
             if name != "click_probability":
                 np.testing.assert_array_equal(values, scores[name][span])

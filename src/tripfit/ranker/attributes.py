@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from tripfit.data import columns
 from tripfit.data.arrays import Floats, Longs, Stored
+from tripfit.data.columns import normalise
 from tripfit.data.messages import MAX_NUMBER, RankRequest, as_text
 from tripfit.data.tables import CATALOG, IMPRESSIONS, LISTS, Searches, attributes
 from tripfit.progress import notices
@@ -20,9 +20,6 @@ MIN_CATEGORY_ROWS = 5
 #: A column that is filled on this many rows, nearly all of them clicked, is an outcome.
 MIN_OUTCOME_ROWS = 5
 OUTCOME_PURITY = 0.98
-
-#: A request may spell a name as the file's header did.
-normalise = lru_cache(maxsize=4096)(columns.normalise)
 
 
 class Attribute(Stored, kw_only=True):

@@ -79,6 +79,11 @@ class Blend(Stored, kw_only=True, tag="blend"):
             self._terms_of(request, history, recommender), [i.item_id for i in request.items]
         )
 
+    def score_packed(
+        self, _: bytes, request: RankRequest, history: bytes, recommender: "Recommender | None"
+    ) -> Doubles:
+        return self.score_list(request, history, recommender).score
+
     def score_reel(
         self, searches: Searches, reel: Reel, positions: Longs, recommender: "Recommender | None"
     ) -> Scores:

@@ -22,43 +22,47 @@ from tripfit.ranker.visitors import (
     TIME,
     draw,
     session_owners,
+    slices_of,
     teaching_lists,
     visitors_of,
 )
 from tripfit.recommender.links import offsets_of
 
 PERIODS = 32
+#: A long log has fewer snapshots, as each one costs memory for every item in it.
+LONG_LOG_LISTS, LONG_LOG_PERIODS = 50_000, 8
 HALF_LIFE = 120 * DAY
-LISTS_AT_ONCE = 100_000
+LISTS_AT_ONCE = 20_000
 
 
 class Schedule(Stored, kw_only=True):
     """When the snapshots are taken. A log without times is dealt into periods by session."""
 
-    #: The end of each period. The first ends where the log begins.
+    #: The end of each period. The first ends where the log begins, and the last never does.
     ends: Longs
     timed: bool
 
     @classmethod
     def of(cls, lists: pl.DataFrame) -> "Schedule":
         """Periods that hold equally many lists."""
+        periods = PERIODS if lists.height < LONG_LOG_LISTS else LONG_LOG_PERIODS
         times = lists["timestamp"].drop_nulls().dt.epoch("us").to_numpy()
         if not times.size or times.min() == times.max():
-            return cls(ends=np.zeros(PERIODS + 1, np.int64), timed=False)
-        ends = np.quantile(times, np.linspace(0, 1, PERIODS + 1), method="lower")
+            return cls(ends=np.zeros(periods + 1, np.int64), timed=False)
+        ends = np.quantile(times, np.linspace(0, 1, periods + 1), method="lower")
         # One mistyped year must not make all the rest look ancient.
         ends[-1] = min(ends[-1], ends[-2] + HALF_LIFE)
         return cls(ends=ends.astype(np.int64), timed=True)
 
     def period_at(self, times: Longs) -> Longs:
-        return np.minimum(np.searchsorted(self.ends, times, side="right"), PERIODS)
+        return np.searchsorted(self.ends[:-1], times, side="right")
 
     def period_of(self, table: pl.DataFrame) -> Longs:
         """The period in which each list or action is counted."""
         if self.timed:
             return self.period_at(table.select(TIME).to_series().to_numpy())
         sessions = stable_keys(table.select(pl.coalesce("session_id", "list_id")).to_series())
-        return 1 + (draw(sessions, 0) * PERIODS).astype(np.int64)
+        return 1 + (draw(sessions, 0) * (len(self.ends) - 1)).astype(np.int64)
 
     def period_read_by(self, searches: Searches) -> Longs:
         """The period in which each list's session began: it reads only those before."""
@@ -93,6 +97,9 @@ def tally(
         rows = searches.impressions[int(offsets[start]) : int(offsets[stop])]
         part = Searches(lists[start:stop], rows, searches.actions)
         parts.append(_showings(part, shelf, examination, unit))
+        # Adding up whenever the backlog matches the sum bounds both the work and the memory.
+        if sum(map(len, parts[1:])) > len(parts[0]):
+            parts = [added(parts)]
     if bookings is not None and schedule.timed:
         parts.append(_sales(bookings, schedule))
     return added(parts)
@@ -146,13 +153,13 @@ def _showings(part: Searches, shelf: Shelf, examination: Floats, unit: float) ->
 def _visits(actions: pl.DataFrame, schedule: Schedule) -> pl.DataFrame:
     """Sessions that touched each item. Each counts once, so a robot's clicks count little."""
     placed = pl.col("timestamp").is_not_null() if schedule.timed else pl.lit(True)
-    first = (
-        actions.lazy()
-        .filter(placed, pl.col("item_id").is_not_null(), pl.col("session_id").is_not_null())
-        .group_by("session_id", "item_id")
-        .agg(pl.col("timestamp").min(), list_id=pl.lit(None, pl.String))
-        .collect()
-    )
+
+    def earliest(touches: pl.DataFrame) -> pl.DataFrame:
+        touches = touches.select("session_id", "item_id", "timestamp").filter(placed)
+        return touches.drop_nulls(["session_id", "item_id"]).group_by("session_id", "item_id").min()
+
+    first = earliest(pl.concat(map(earliest, slices_of(actions))))
+    first = first.with_columns(list_id=pl.lit(None, pl.String))
     keys = {"key": stable_keys(first["item_id"]), "period": schedule.period_of(first)}
     return pl.DataFrame(keys).group_by("key", "period").len("visits")
 
@@ -180,8 +187,8 @@ class Counts(Stored, kw_only=True):
     def __post_init__(self) -> None:
         require(self.keys.shape == self.periods.shape, "a period per key")
         require(self.totals.shape == (len(self.keys), len(COUNTS)), "a row of totals per key")
-        require(self.half_lives.shape == (PERIODS + 1,), "a time for each period")
-        require_indices(self.periods, PERIODS + 1, "periods")
+        require(self.half_lives.ndim == 1, "a time for each period")
+        require_indices(self.periods, len(self.half_lives), "periods")
 
     @classmethod
     def of(cls, tallies: Iterable[pl.DataFrame], schedule: Schedule) -> "Counts":
@@ -191,7 +198,7 @@ class Counts(Stored, kw_only=True):
         totals = table.select(pl.col(COUNTS).cast(pl.Float32)).to_numpy(order="c", writable=True)
         half_lives = (schedule.ends - schedule.ends[0]) / HALF_LIFE
         follows = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
-        for period in range(1, PERIODS + 1):
+        for period in range(1, len(half_lives)):
             rows = np.flatnonzero(follows & (periods == period))
             decay = 0.5 ** (half_lives[period] - half_lives[periods[rows - 1]])
             totals[rows] += decay[:, None] * totals[rows - 1]

@@ -2,9 +2,11 @@
 
 import struct
 import time
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import polars as pl
 from msgspec import structs
@@ -118,6 +120,13 @@ class Describer(Stored, kw_only=True):
         )
 
     @cached_property
+    def _kernel(self) -> Callable[..., None]:
+        """``describe`` without Numba's look at the arguments' types, which is slow for tuples."""
+        matrix = np.empty((0, 0), np.float32)
+        arguments = (self._tables, np.empty(0, RECORD), np.empty(0, QUERY), matrix, matrix, matrix)
+        return describe.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined, no-any-return]
+
+    @cached_property
     def _by_name(self) -> dict[str, tuple[int, Attribute]]:
         return {one.name: (source, one) for source, one in enumerate(self.attributes)}
 
@@ -130,9 +139,9 @@ class Describer(Stored, kw_only=True):
         new = Shelf.of(cheapest_departures(catalog), listed, self.unit, self.shelf.tag_names)
         return structs.replace(self, shelf=self.shelf.updated(new))
 
-    def of_request(self, request: RankRequest, history: bytes) -> Features:
-        """The features of one live list."""
-        tape, queries = spool(request, history)
+    def of_request(self, request: RankRequest, history: bytes, packed: bytes = b"") -> Features:
+        """The features of one live list, which the caller may have ``packed`` whole already."""
+        tape, queries = spool(request, history, packed)
         return self._describe(tape, queries, values_of_request(self._by_name, request))
 
     def of_reel(self, searches: Searches, reel: Reel) -> Features:
@@ -149,14 +158,15 @@ class Describer(Stored, kw_only=True):
     def _describe(self, tape: Tape, queries: Tape, values: Floats) -> Features:
         named = np.empty((len(values), len(FEATURES)), np.float32)
         columns = np.empty((len(values), len(self.names)), np.float32)
-        describe(self._tables, tape, queries, values, named, columns)
+        self._kernel(self._tables, tape, queries, values, named, columns)
         return Features(named, columns)
 
 
-def spool(request: RankRequest, history: bytes) -> tuple[Tape, Tape]:
+def spool(request: RankRequest, history: bytes, packed: bytes = b"") -> tuple[Tape, Tape]:
     """A live list as a tape with one query. Without a timestamp it follows all of its history."""
-    data = bytearray(pack_items(request, range(len(request.items))))
-    start = len(data) // RECORD.itemsize
+    data = bytearray(packed or pack_items(request, range(len(request.items))))
+    start = len(request.items) + 1
+    require(len(data) == start * RECORD.itemsize, "a record for each item")
     data += history
     tape = np.frombuffer(data, RECORD)
     if request.timestamp is None:

@@ -66,6 +66,11 @@ class Learned(Stored, kw_only=True, tag="learned"):
         features, length = self.describer.of_request(request, history), len(request.items)
         return self._scores(features, np.array((0, length)), np.arange(1, length + 1))
 
+    def score_packed(
+        self, packed: bytes, request: RankRequest, history: bytes, _: "Recommender | None"
+    ) -> Doubles:
+        return self.predict(self.describer.of_request(request, history, packed).columns)
+
     def score_reel(
         self, searches: Searches, reel: Reel, positions: Longs, _: "Recommender | None"
     ) -> Scores:

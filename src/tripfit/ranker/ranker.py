@@ -8,7 +8,7 @@ from msgspec import structs
 
 from tripfit import progress
 from tripfit.budget.prior import INTERVAL_COLUMNS
-from tripfit.data.arrays import Floats, Stored, require
+from tripfit.data.arrays import Doubles, Floats, Stored, require
 from tripfit.data.messages import RankRequest
 from tripfit.data.tables import Dataset, Searches
 from tripfit.errors import DataError
@@ -72,6 +72,12 @@ class Ranker(Stored, kw_only=True):
     ) -> Scores:
         """Score one live list. ``history`` is packed by ``ranker.timeline``."""
         return self.scorer.score_list(request, history, recommender)
+
+    def score_packed(
+        self, packed: bytes, request: RankRequest, history: bytes, recommender: "Recommender | None"
+    ) -> Doubles:
+        """``score_list(...).score`` alone, for a caller who has every item ``packed`` to store."""
+        return self.scorer.score_packed(packed, request, history, recommender)
 
     def score_searches(self, searches: Searches, recommender: "Recommender | None") -> pl.DataFrame:
         """The fields of ``Scores`` for each impression, each list seeing only what preceded it."""

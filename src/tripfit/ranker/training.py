@@ -29,7 +29,7 @@ from tripfit.ranker.visitors import sample_visitors
 from tripfit.settings import TrainSettings
 
 #: The most impressions that one machine learns trees from. All of them count in item statistics.
-MAX_ROWS = 3_000_000
+MAX_ROWS = 2_000_000
 IMPORTANCE_ROWS = 20_000
 
 

@@ -16,24 +16,32 @@ STEP = pl.col("step").clip(NO_STEP, -NO_STEP - 1).fill_null(NO_STEP).cast(pl.Int
 
 #: A visitor with more lists than this, and ten times the mean, is taken for a robot.
 MANY_LISTS = 500
+ROWS_AT_ONCE = 1_000_000
+
+
+def slices_of(table: pl.DataFrame) -> list[pl.DataFrame]:
+    """At least one slice. Working on one at a time bounds the memory of a join or a grouping."""
+    return list(table.iter_slices(ROWS_AT_ONCE)) or [table]
 
 
 def session_owners(searches: Searches) -> pl.DataFrame:
     """``session_id`` and ``owner``: the user who signed in to it, or the least of several."""
     signed = [
-        table.lazy().select("session_id", "user_id").drop_nulls().unique()
+        part.select("session_id", "user_id").drop_nulls().unique()
         for table in (searches.lists, searches.actions)
+        for part in slices_of(table)
     ]
-    return pl.concat(signed).group_by("session_id").agg(owner=pl.col("user_id").min()).collect()
+    return pl.concat(signed).group_by("session_id").agg(owner=pl.col("user_id").min())
 
 
 def visitors_of(table: pl.DataFrame, owners: pl.DataFrame) -> Longs:
     """A key for the visitor of each list or action: its user, or else its session, or its list."""
-    named = table.select("session_id", "user_id", "list_id").join(
-        owners, on="session_id", how="left", maintain_order="left"
-    )
     visitor = pl.coalesce("owner", "user_id", "session_id", "list_id")
-    return stable_keys(named.select(visitor).to_series())
+    owned = (
+        part.join(owners, on="session_id", how="left", maintain_order="left")
+        for part in slices_of(table.select("session_id", "user_id", "list_id"))
+    )
+    return np.concatenate([stable_keys(part.select(visitor).to_series()) for part in owned])
 
 
 def draw(keys: Longs, salt: int) -> Doubles:

@@ -65,7 +65,8 @@ def read_counts(counts: CountArrays, key: int, period: int, totals: Doubles) -> 
         for column in range(len(totals)):
             totals[column] = 0.0
         return
-    decay = math.exp2(counts.half_lives[counts.periods[at - 1]] - counts.half_lives[period - 1])
+    now = counts.half_lives[min(period, len(counts.half_lives)) - 1]
+    decay = math.exp2(counts.half_lives[counts.periods[at - 1]] - now)
     for column in range(len(totals)):
         totals[column] = decay * counts.totals[at - 1, column]
 
