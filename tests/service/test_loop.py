@@ -74,6 +74,8 @@ def test_serve_log_retrain_reload(serve, model_file, dataset, items, log, tmp_pa
         event("book", items[0], user_id="new"),
     ]
     post(client, "events", events=booked)
+    gone = items[5].item_id
+    post(client, "offers", offers=[Offer(item_id=gone, available=False), Offer(item_id="novel")])
     old = client.get("/healthz").json()["model_trained_at"]
     dataset.bookings.write_parquet(bookings := tmp_path / "bookings.parquet")
     dataset.catalog.write_parquet(catalog := tmp_path / "catalog.parquet")
@@ -105,6 +107,7 @@ def test_serve_log_retrain_reload(serve, model_file, dataset, items, log, tmp_pa
 
     retrained = tripfit.load(live)
     assert retrained.ranker.learned
+    assert {gone, "novel"} & scores(post(client, "recommend", k=500)).keys() == {"novel"}
     assert client.get("/healthz").json()["model_trained_at"] != old
     trained_budget = retrained.budgets(["new"]).row(0, named=True)
     assert trained_budget["n_bookings"] == 2

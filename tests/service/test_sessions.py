@@ -77,7 +77,7 @@ def test_a_session_that_signs_in_joins_that_users_history(engine, items):
     engine.record([event("click", items[-1], session_id="phone", timestamp=at(1))])
     engine.record([event("search", session_id="phone", user_id="u", timestamp=at(50))])
     stranger = scores(rank(engine, items, "other", timestamp=at(10)))
-    assert scores(rank(engine, items, "early", user_id="u", timestamp=at(10), sort="x")) == stranger
+    assert scores(rank(engine, items, "early", user_id="u", timestamp=at(10))) == stranger
     assert scores(rank(engine, items, "laptop", user_id="u", timestamp=at(60))) != stranger
 
 

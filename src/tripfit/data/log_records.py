@@ -29,6 +29,8 @@ _WRITER = r"(\d{8}T\d{6}[0-9a-f]{8})"
 _FILE_NAME = re.compile(rf"tripfit-{_WRITER}-(\d{{6,9}})\.jsonl(?:\.gz)?", re.ASCII)
 _LIST_ID = re.compile(rf"{_WRITER}-(\d{{1,9}})-(\d{{1,15}})", re.ASCII)
 
+Route = Literal["rank", "recommend"]
+
 
 class Record(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
     """A line of the log."""
@@ -51,7 +53,7 @@ class ListServed(Record, tag="list", kw_only=True):
     """A list as it was scored and shown."""
 
     list_id: str
-    route: Literal["rank", "recommend"] = "rank"
+    route: Route = "rank"
     session_id: str | None = None
     user_id: str | None = None
     timestamp: datetime

@@ -11,9 +11,11 @@ from tripfit.data.arrays import Floats
 from tripfit.data.messages import Event, Item, RankRequest, RecommendRequest
 from tripfit.market.arrange import Candidates, arrange, by_score
 from tripfit.market.choice import bookable
+from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.offers import OfferBook
 from tripfit.market.policy import Policy, shortlist_size
-from tripfit.ranker.ranker import Ranker, Scores
+from tripfit.ranker.ranker import Ranker
+from tripfit.ranker.timeline import MAX_SHOWN, pack_items
 from tripfit.recommender.candidates import Filters
 from tripfit.recommender.recommender import Recommender
 
@@ -50,6 +52,8 @@ class RankedList(NamedTuple):
     #: For each of ``items``, the chance that it had of its place, unless all are 1.
     propensities: list[float] | None = None
     fallback: str | None = None
+    #: What ``pack_list`` would give, where scoring has made it already.
+    packed: bytes | None = None
 
 
 def rank_list(
@@ -61,6 +65,7 @@ def rank_list(
     policy: Policy,
     seed: int,
     now: datetime | None = None,
+    listed: ListedTerms = NOTHING_LISTED,
 ) -> RankedList:
     """Order a caller's list. ``seed`` settles exploration, and ``now`` what has expired."""
     if offers is None:
@@ -72,18 +77,18 @@ def rank_list(
     if items is not request.items:
         request = replace(request, items=items)
 
-    scores = ranker.score_list(request, history, recommender)
-    propensities = None
-    if request.sort:
-        shown = list(range(len(items)))
-    elif policy.is_plain:
-        shown = by_score(scores.score).tolist()
+    packed = propensities = None
+    if request.sort or policy.is_plain:  # no probabilities are needed
+        packed = pack_items(request, range(len(items)))
+        values = ranker.score_packed(packed, request, history, recommender)
+        shown = list(range(len(items))) if request.sort else by_score(values).tolist()
     else:
-        arranged = arrange(policy, _candidates(items, scores), ranker.examination, seed)
-        shown = arranged.order.tolist()
+        scores = ranker.score_list(request, history, recommender)
+        arranged = arrange(policy, listed.candidates(items, scores), ranker.examination, seed)
+        values, shown = scores.score, arranged.order.tolist()
         propensities = arranged.propensity.tolist() if policy.exploration else None
 
-    score = scores.score.tolist()
+    score = values.tolist()
     ranked = [
         RankedItem((item := items[row]).item_id, rank, score[row], item.price, item.supplier_id)
         for rank, row in enumerate(shown, 1)
@@ -93,7 +98,9 @@ def rank_list(
         for entry, row in zip(ranked, shown, strict=True):
             entry.reason = reasons[row]
             entry.terms = dict(zip(names, terms[row].tolist(), strict=True))
-    return RankedList(ranked, items, shown, propensities, None if ranker.learned else NO_RANKER)
+    fallback = None if ranker.learned else NO_RANKER
+    record = packed if len(items) <= MAX_SHOWN else None
+    return RankedList(ranked, items, shown, propensities, fallback, record)
 
 
 def recommend_list(
@@ -155,17 +162,3 @@ def recommend_list(
     ]
     shown = [places[row] for row in order]
     return RankedList(ranked, candidates, shown, propensities, best.fallback)
-
-
-def _candidates(items: list[Item], scores: Scores) -> Candidates:
-    return Candidates(
-        score=scores.score,
-        relevance=scores.relevance,
-        booking_probability=scores.booking_probability,
-        uncertainty=scores.uncertainty,
-        is_new=scores.is_new,
-        price=[item.price for item in items],
-        margin=[item.margin for item in items],
-        bid=[item.bid for item in items],
-        supplier_id=[item.supplier_id for item in items],
-    )

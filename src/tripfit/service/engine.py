@@ -11,11 +11,10 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from tripfit.data.log_records import EventsReceived, ListServed, OffersReceived
+from tripfit.data.log_records import EventsReceived, ListServed, OffersReceived, Route
 from tripfit.data.messages import (
     EPOCH,
     MICROSECOND,
-    Attributes,
     Event,
     Item,
     Offer,
@@ -28,7 +27,7 @@ from tripfit.errors import TripfitError
 from tripfit.market.arms import assign
 from tripfit.market.policy import Policy
 from tripfit.market.storefront import Storefront
-from tripfit.model.live import NO_RANKER, RankedList, rank_list, recommend_list
+from tripfit.model.live import RankedList, rank_list, recommend_list
 from tripfit.model.model import Model, load
 from tripfit.recommender.recommender import Recommender
 from tripfit.service import store
@@ -86,7 +85,7 @@ class Engine:
         #: By arm. That of ``None`` is the main model and policy, which serve where there are none.
         self.contenders: dict[str | None, Contender] = {}
         self.use(model)
-        for path in {arm.model for arm in settings.arms.values() if arm.model}:
+        for path in settings.arm_models:
             self.use(arm_models[path] if arm_models else load(path), path)
 
         self._claim = claim_folder(Path(settings.log), shared=settings.redis is not None)
@@ -108,14 +107,11 @@ class Engine:
 
     def use(self, model: Model, path: str | None = None) -> None:
         """Serve ``model`` from now on: as the main one, or in the arms that name ``path``."""
-        policies: dict[str | None, Policy | None] = {} if path else {None: None}
-        policies |= {n: arm.policy for n, arm in self.settings.arms.items() if arm.model == path}
-        for name, own in policies.items():
-            policy = own or self.settings.policy
+        for arm, policy in self.settings.policies(path).items():
             front = None
             if model.recommender is not None:
                 front = Storefront(model.recommender, self.state.offers, policy)
-            self.contenders[name] = Contender(model, policy, front)
+            self.contenders[arm] = Contender(model, policy, front)
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
         """Re-order a caller's list by what its visitor has done, on today's offers."""
@@ -146,23 +142,7 @@ class Engine:
         )
         if model.recommender is None:
             self._keep_sample(request)
-        served = ListServed(
-            at=now,
-            list_id=list_id,
-            session_id=session_id,
-            user_id=user_id,
-            timestamp=timestamp,
-            step=request.step,
-            check_in=request.check_in,
-            sort=request.sort or None,
-            context=request.context,
-            arm=arm,
-            degraded=degraded,
-            items=ranked.candidates,
-            shown=ranked.shown,
-            propensities=ranked.propensities,
-        )
-        return self._serve(served, ranked)
+        return self._serve("rank", request, ranked, now, list_id, arm, degraded)
 
     def recommend(self, request: RecommendRequest, degraded: bool = False) -> ListAnswer:
         """The best of the whole catalogue, by the visitor's bookings and session."""
@@ -183,23 +163,15 @@ class Engine:
             stable_key(list_id),
             now.date(),
         )
-        context: Attributes = {"destination": request.destination}
-        served = ListServed(
-            at=now,
-            list_id=list_id,
-            route="recommend",
-            session_id=session_id,
+        as_ranked = RankRequest(
+            session_id=session_id or "",
+            items=ranked.candidates,
             user_id=user_id,
             timestamp=_after(folders, now),
             check_in=request.check_in,
-            context=context if request.destination else None,
-            arm=arm,
-            degraded=degraded,
-            items=ranked.candidates,
-            shown=ranked.shown,
-            propensities=ranked.propensities,
+            context={"destination": request.destination} if request.destination else None,
         )
-        return self._serve(served, ranked)
+        return self._serve("recommend", as_ranked, ranked, now, list_id, arm, degraded)
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """Keep events. Those with no timestamp happened now, in the order given."""
@@ -212,9 +184,7 @@ class Engine:
         self.log.append(received)
         duplicates, orphans = self.state.add_events(received, place)
         receipt = Receipt(accepted=len(events) - duplicates, duplicates=duplicates, orphans=orphans)
-        self.tally.counts["events", "accepted"] += receipt.accepted - orphans
-        self.tally.counts["events", "duplicate"] += duplicates
-        self.tally.counts["events", "orphan"] += orphans
+        self.tally.received(receipt)
         return receipt
 
     def offer(self, offers: Sequence[Offer]) -> Receipt:
@@ -243,22 +213,42 @@ class Engine:
         self.log.close()
         self._claim.close()
 
-    def _serve(self, served: ListServed, ranked: RankedList) -> ListAnswer:
+    def _serve(
+        self,
+        route: Route,
+        request: RankRequest,
+        ranked: RankedList,
+        now: datetime,
+        list_id: str,
+        arm: str | None,
+        degraded: bool,
+    ) -> ListAnswer:
+        served = ListServed(
+            at=now,
+            list_id=list_id,
+            route=route,
+            session_id=request.session_id or None,
+            user_id=request.user_id,
+            timestamp=request.timestamp or now,
+            step=request.step,
+            check_in=request.check_in,
+            sort=request.sort or None,
+            context=request.context,
+            arm=arm,
+            degraded=degraded,
+            items=ranked.candidates,
+            shown=ranked.shown,
+            propensities=ranked.propensities,
+        )
         self.log.append(served)
-        self.state.add_list(served)
-        counts = self.tally.counts
-        counts["lists", served.arm or ""] += 1
-        if served.degraded:
-            counts["fallbacks", "degraded"] += 1
-        if ranked.fallback:
-            cause = "no_ranker" if ranked.fallback == NO_RANKER else "cold_start"
-            counts["fallbacks", cause if ranked.items else "empty"] += 1
+        self.state.add_list(served, ranked.packed)
+        self.tally.served(ranked, arm, degraded)
         return ListAnswer(
-            list_id=served.list_id,
+            list_id=list_id,
             items=ranked.items,
-            degraded=served.degraded,
+            degraded=degraded,
             fallback=ranked.fallback,
-            arm=served.arm,
+            arm=arm,
         )
 
     def _keep_sample(self, request: RankRequest) -> None:

@@ -14,6 +14,9 @@ from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from tripfit.model.live import NO_RANKER, RankedList
+from tripfit.service.answers import Receipt
+
 LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 #: A worker that has not reported for this many seconds is gone.
 WORKER_SILENCE = 10
@@ -54,6 +57,19 @@ class Tally:
         self.counts["requests", route, str(status)] += 1
         self._buckets[route][bisect_left(LATENCY_BOUNDS, seconds)] += 1
         self._seconds[route] += seconds
+
+    def served(self, ranked: RankedList, arm: str | None, degraded: bool) -> None:
+        self.counts["lists", arm or ""] += 1
+        if degraded:
+            self.counts["fallbacks", "degraded"] += 1
+        if ranked.fallback:
+            cause = "no_ranker" if ranked.fallback == NO_RANKER else "cold_start"
+            self.counts["fallbacks", cause if ranked.items else "empty"] += 1
+
+    def received(self, receipt: Receipt) -> None:
+        self.counts["events", "accepted"] += receipt.accepted - receipt.orphans
+        self.counts["events", "duplicate"] += receipt.duplicates
+        self.counts["events", "orphan"] += receipt.orphans
 
     def samples(self) -> Iterator[Sample]:
         for (family, *labels), count in self.counts.items():

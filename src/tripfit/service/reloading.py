@@ -4,14 +4,17 @@ import asyncio
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripfit.data.messages import Event, Item, RankRequest, RecommendRequest
+from tripfit.data.messages import Event, Item, Offer, RankRequest, RecommendRequest
 from tripfit.market.policy import Policy
+from tripfit.market.storefront import Storefront
 from tripfit.model.live import rank_list, recommend_list
 from tripfit.model.model import Model, load
 from tripfit.progress import notices
 from tripfit.ranker.timeline import pack_event
-from tripfit.service.engine import Engine
+from tripfit.recommender.recommender import Recommender
+from tripfit.service.engine import Contender, Engine
 from tripfit.service.settings import ServeSettings
+from tripfit.service.snapshots import SLICE
 
 Version = tuple[int, int, int] | None
 
@@ -20,10 +23,9 @@ class ModelFiles:
     """The main model's file, and those that arms name."""
 
     def __init__(self, main: Path, settings: ServeSettings) -> None:
-        named = {arm.model for arm in settings.arms.values() if arm.model}
+        self._settings = settings
+        named = settings.arm_models
         self._paths: dict[str | None, Path] = {None: main, **{name: Path(name) for name in named}}
-        own = (arm.policy for arm in settings.arms.values() if arm.policy)
-        self._policies = [settings.policy, *own]
         self._loaded: dict[str | None, Version] = {}
         self._seen: dict[str | None, Version] = {}
         #: Why a file that is there now is not the one being served.
@@ -41,7 +43,11 @@ class ModelFiles:
             if version == self._loaded[name] or version != before:  # it may be half copied
                 continue
             try:
-                engine.use(await asyncio.to_thread(self._load, name), name)
+                model = await asyncio.to_thread(self._load, name)
+                engine.contenders |= {
+                    arm: await stocked(engine, model, policy)
+                    for arm, policy in self._settings.policies(name).items()
+                }
             except Exception as error:  # whatever is wrong with it, the old one works
                 self.refusals[name] = "A replaced model file was refused; the old model goes on."
                 engine.tally.counts["model_reloads", "refused"] += 1
@@ -54,9 +60,31 @@ class ModelFiles:
     def _load(self, name: str | None) -> Model:
         self._loaded[name] = _version(self._paths[name])
         model = load(self._paths[name])
-        for policy in self._policies:
+        for policy in self._settings.policies(name).values():
             _rehearse(model, policy)
         return model
+
+
+async def stocked(engine: Engine, model: Model, policy: Policy) -> Contender:
+    """A model that already has today's offers, which for a large book is too slow for a request."""
+    if model.recommender is None:
+        return Contender(model, policy, None)
+    book, now = engine.state.offers, engine.clock()
+    changed, mark = book.changes(0, now)
+    offers = []
+    for count, item_id in enumerate(sorted(changed), 1):
+        if offer := book.best_offer(item_id, None, now, policy):
+            offers.append(offer)
+        if count % SLICE == 0:
+            await asyncio.sleep(0)
+    view = await asyncio.to_thread(_with_offers, model.recommender, offers)
+    return Contender(model, policy, Storefront(view, book, policy, mark))
+
+
+def _with_offers(recommender: Recommender, offers: list[Offer]) -> Recommender:
+    view = recommender.with_offers(offers) if offers else recommender
+    view.shortlist(None)
+    return view
 
 
 def _version(path: Path) -> Version:

@@ -20,7 +20,7 @@ class Arm(Settings, frozen=True, kw_only=True):
 
     weight: NonNegative = 1.0
     #: A model file; by default, the one being served.
-    model: str | None = None
+    model: Annotated[str, Meta(min_length=1)] | None = None
     #: By default, the ``[policy]`` table.
     policy: Policy | None = None
 
@@ -68,6 +68,17 @@ class ServeSettings(Settings, frozen=True, kw_only=True):
     @property
     def arm_weights(self) -> dict[str, float]:
         return {name: arm.weight for name, arm in self.arms.items()}
+
+    @property
+    def arm_models(self) -> list[str]:
+        """The model files that arms name."""
+        return sorted({arm.model for arm in self.arms.values() if arm.model})
+
+    def policies(self, model: str | None) -> dict[str | None, Policy]:
+        """The policy of each arm that serves that file. ``None`` is the main model, and no arm."""
+        arms: dict[str | None, Arm] = {None: Arm()}
+        arms.update(self.arms.items())
+        return {name: arm.policy or self.policy for name, arm in arms.items() if arm.model == model}
 
 
 def token() -> str | None:

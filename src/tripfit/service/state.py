@@ -79,21 +79,12 @@ class State:
             if self.news is not None:
                 self.news.offers.extend(stamped)
 
-    def add_list(self, served: ListServed) -> None:
+    def add_list(self, served: ListServed, packed: bytes | None = None) -> None:
         if (key := _visitor_key(served.session_id, served.user_id)) is None:
             return
-        request = RankRequest(
-            session_id=served.session_id,  # type: ignore[arg-type]  # a recommendation may have none
-            items=served.items,
-            timestamp=served.timestamp,
-            step=served.step,
-            check_in=served.check_in,
-            sort=served.sort,
-            context=served.context,
-        )
         now = served.at.timestamp()
         moment = store.moment(microseconds(served.timestamp), served.step)
-        self._put(key, LISTS, moment + _tag(served.list_id) + pack_list(request, served.shown), now)
+        self._put(key, LISTS, moment + _tag(served.list_id) + (packed or _packed(served)), now)
         self._link(served.session_id, served.user_id, moment, now)
 
     def add_events(self, received: EventsReceived, place: Place) -> tuple[int, int]:
@@ -231,6 +222,19 @@ def _has_visitor(event: Event) -> bool:
 
 def _tag(text: str) -> bytes:
     return xxh3_64_digest(text.encode())
+
+
+def _packed(served: ListServed) -> bytes:
+    request = RankRequest(
+        session_id=served.session_id,  # type: ignore[arg-type]  # a recommendation may have none
+        items=served.items,
+        timestamp=served.timestamp,
+        step=served.step,
+        check_in=served.check_in,
+        sort=served.sort,
+        context=served.context,
+    )
+    return pack_list(request, served.shown)
 
 
 def _event_entry(event: Event, tag: bytes) -> bytes:

@@ -14,7 +14,7 @@ from tripfit.service import metrics
 from tripfit.service.answers import Budget, Health, ListAnswer, Receipt
 from tripfit.service.engine import Engine
 from tripfit.service.log_writer import Unavailable
-from tripfit.service.reloading import ModelFiles
+from tripfit.service.reloading import ModelFiles, stocked
 from tripfit.service.settings import ServeSettings
 from tripfit.service.state import BOOKING, keys_of
 
@@ -119,6 +119,8 @@ class Worker:
         if self.shared is not None:
             await self.shared.beat()
             chores.append(_repeat(CHORE_SECONDS, self.shared.beat))
+        for arm, (model, policy, _) in self.engine.contenders.items():
+            self.engine.contenders[arm] = await stocked(self.engine, model, policy)
         gc.freeze()  # the collector would otherwise walk the libraries' objects during a request
         tasks = list(map(asyncio.create_task, chores))
         try:
