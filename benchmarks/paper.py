@@ -14,6 +14,7 @@ from tripfit.evaluation.layout import Table
 from tripfit.evaluation.paper import JUDGED_BY, ORDER
 from tripfit.evaluation.paper_results import PaperStudy
 from tripfit.evaluation.paper_summary import MEASURES, NAMES
+from tripfit.evaluation.verdict import listed
 from tripfit.simulation.shapes import paper_bookings
 
 #: Each public set's core, and what it is.
@@ -54,9 +55,11 @@ This page is the output of the command below, where `DATA` holds a folder for ea
 python -m benchmarks.paper DATA > docs/paper-results.md
 ```
 
-Intervals are 95% over five seeds, each with its own split. The learning rate and the number of
-epochs are [tripfit's defaults](paper-models.md), since the paper gives none. The paper has no
-baseline; ours predicts the mean rating, and ranks by popularity.
+Intervals are 95% over five seeds, each with its own split of the same data. The learning rate and
+the number of epochs are [tripfit's defaults](paper-models.md), since the paper gives none; others
+could change the order. The paper has no baseline: ours predicts the mean rating, and ranks by
+popularity. Mean rank is the share of 200 random items that come ahead of a top-rated test item, so
+lower is better and 50% is chance.
 """
 
 
@@ -66,6 +69,7 @@ def main() -> None:
     runs = {name: (about, *both) for name, about, *both in evaluations(parser.parse_args().data)}
     print(INTRODUCTION)
     print("## Where the paper's order holds\n")
+    paragraph(conclusion({name: printed.paper for name, (_, printed, _) in runs.items()}))
     paragraph(
         "A step *holds* where the first model's lead, paired by seed, has an interval above zero, "
         "and is *reversed* where that is below zero. Two words are for 10 and for 30 factors."
@@ -93,6 +97,21 @@ def evaluations(data: Path) -> Iterator[tuple[str, str, Evaluation, Evaluation]]
         if printed.paper.loss != "logistic":
             logistic = evaluate(*tables, protocol="paper", core=core, loss="logistic")
         yield name, about, printed, logistic
+
+
+def conclusion(studies: dict[str, PaperStudy]) -> str:
+    signs: dict[str, set[int]] = {}
+    for name, study in studies.items():
+        for claim in study.claims:
+            signs.setdefault(f"{name} by {MEASURES[claim.metric]}", set()).add(claim.lead.sign)
+    kinds = {
+        "The whole order holds": [case for case, own in signs.items() if own == {1}],
+        "Some step is clearly reversed": [case for case, own in signs.items() if -1 in own],
+        "Some step is unclear, and none reversed,": [
+            c for c, own in signs.items() if min(own) == 0
+        ],
+    }
+    return " ".join(f"**{kind}** on {listed(cases) or 'no set'}." for kind, cases in kinds.items())
 
 
 def overview(studies: dict[str, PaperStudy], metrics: list[str]) -> None:
@@ -126,10 +145,11 @@ def overview(studies: dict[str, PaperStudy], metrics: list[str]) -> None:
 
 def section(name: str, about: str, printed: Evaluation, logistic: Evaluation) -> None:
     facts = printed.paper.statistics
+    top = "all" if facts.top_pairs == facts.test_pairs else f"about {facts.top_pairs:,}"
     print(f"## {name.capitalize()}\n")
     paragraph(
         f"{about} The core has {facts.users:,} users, {facts.items:,} items and {facts.pairs:,} "
-        f"pairs. Each seed tests on {facts.test_pairs:,}, about {facts.top_pairs:,} of them top."
+        f"pairs. Each seed tests on {facts.test_pairs:,}, {top} of them top."
     )
     paragraph("Departures: " + " ".join(printed.method))
     paragraph("**" + " ".join(finding.headline for finding in printed.verdict) + "**")

@@ -191,6 +191,11 @@ def test_a_bad_request_is_explained(bookings, arguments, error, message):
         evaluate(bookings, **arguments)
 
 
+def test_a_setting_of_the_other_protocol_is_not_ignored_in_silence(caplog):
+    evaluate(HISTORY, test=pairs("c y"), models="popular", core=3)
+    assert "The time protocol does not use core." in caplog.text
+
+
 def test_a_test_set_of_repeats_alone_is_explained():
     with pytest.raises(DataError, match="--include-booked"):
         evaluate(HISTORY, test=HISTORY)

@@ -8,6 +8,7 @@ from msgspec import Meta
 from tripfit.settings import Count, ModelName, Settings
 
 Protocol = Literal["time", "paper"]
+TIME_SETTINGS = ("k", "cutoff", "test_share", "include_booked")
 
 
 class Plan(Settings, frozen=True, kw_only=True):
@@ -26,3 +27,9 @@ class Plan(Settings, frozen=True, kw_only=True):
     # The paper protocol.
     core: Count = 4
     repeats: Annotated[int, Meta(ge=1, le=100)] = 5
+
+    @property
+    def idle(self) -> list[str]:
+        """The settings that were changed, and that only the other protocol reads."""
+        others = ("core", "repeats") if self.protocol == "time" else TIME_SETTINGS
+        return [name for name in others if getattr(self, name) != getattr(Plan(), name)]

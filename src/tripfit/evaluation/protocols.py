@@ -20,6 +20,7 @@ from tripfit.evaluation.plan import Plan, Protocol
 from tripfit.evaluation.rankings import compare_files, compare_rankers
 from tripfit.evaluation.recommendations import compare_recommenders
 from tripfit.evaluation.results import Comparison
+from tripfit.evaluation.verdict import listed
 from tripfit.kernels.threads import limit_threads
 from tripfit.model.options import (
     SETTINGS,
@@ -31,7 +32,7 @@ from tripfit.model.options import (
     refuse_unknown,
     resolve,
 )
-from tripfit.progress import task
+from tripfit.progress import notices, task
 
 PLAN = frozenset(Plan.__struct_fields__)
 NO_POLICY = "The policy was not applied. `tripfit estimate frontier` shows what it costs."
@@ -102,6 +103,8 @@ def _settle(config: Config, options: Mapping[str, Any]) -> tuple[Plan, Options]:
     if "cutoff" in values:
         values["cutoff"] = _moment(values["cutoff"])
     plan = checked(Plan, {name: values[name] for name in values.keys() & PLAN})
+    if plan.idle:
+        notices.warning(f"The {plan.protocol} protocol does not use {listed(plan.idle)}.")
     return plan, resolve(None, {name: values[name] for name in values.keys() & SETTINGS})
 
 
