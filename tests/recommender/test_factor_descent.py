@@ -34,7 +34,8 @@ def objective(recipe, parameters, item_costs, users, items, targets):
     if recipe.loss == "squared":
         penalised = [user_factors[np.unique(users)], item_factors[np.unique(items)]]
     else:
-        penalised = np.array([user_factors[users], item_factors[items]]) / (1 + 4) ** 0.5
+        prior = (1 + 30 / np.bincount(users)[users, None]) ** 0.5
+        penalised = np.array([user_factors[users] * prior, item_factors[items]]) / (1 + 4) ** 0.5
         squares = squares * targets
     penalty = 0.05 * (penalised[0] ** 2).sum() + 0.005 * (penalised[1] ** 2).sum()
     cost_penalty = 0.2 * squares.sum() * (recipe.model == "gcpmf")
@@ -67,12 +68,12 @@ def test_a_step_of_the_kernel_follows_the_objectives_gradient(model, loss, facto
     parameters.append(rng.uniform(0.2, 0.8, (6, 2)))
     item_costs = rng.random((9, 2))
 
-    def side(rows, costs, penalty, seen):
-        shares = recipe.penalty_shares(penalty, np.bincount(seen, minlength=len(rows)))
+    def side(rows, costs, penalties, seen):
+        shares = penalties(np.bincount(seen, minlength=len(rows)))
         return Side.of(padded_rows(rows), costs, shares)
 
-    user_side = side(parameters[0], parameters[2], recipe.user_penalty, users)
-    item_side = side(parameters[1], item_costs, recipe.item_penalty, items)
+    user_side = side(parameters[0], parameters[2], recipe.user_penalties, users)
+    item_side = side(parameters[1], item_costs, recipe.item_penalties, items)
     examples, rate = Examples.with_room_for(count), 2e-4
     examples.users[:count], examples.items[:count], examples.targets[:count] = users, items, targets
     rates, width = Rates(rate, rate, rate), width_of(factors)

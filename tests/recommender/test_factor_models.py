@@ -92,8 +92,8 @@ def test_an_absurd_learning_rate_names_the_epoch_and_the_setting(name, loss):
 @pytest.mark.parametrize("cost", [np.nan, 250.0])
 def test_without_differing_costs_the_model_is_pmf_and_says_so(name, cost, caplog):
     costs = np.full((N_ITEMS, 2), cost)
-    model = fit(name, costs=costs, epochs=2)
-    np.testing.assert_array_equal(model.item_factors, fit("pmf", epochs=2).item_factors)
+    model, pmf = (fit(each, costs=costs, epochs=2, learning_rate=0.1) for each in (name, "pmf"))
+    np.testing.assert_array_equal(model.item_factors, pmf.item_factors)
     np.testing.assert_array_equal(model.user_costs[0], costs[0])
     assert "is pmf" in caplog.text
 

@@ -6,7 +6,15 @@ from tripfit.data.arrays import Floats, Ints, Longs
 from tripfit.kernels.jit import kernel
 from tripfit.kernels.sparse import Sparse
 from tripfit.kernels.vector import Width, width_of
-from tripfit.recommender.factors.descent import BATCH, Examples, Objective, Rates, Side, descend
+from tripfit.recommender.factors.descent import (
+    BATCH,
+    PENALTY,
+    Examples,
+    Objective,
+    Rates,
+    Side,
+    descend,
+)
 from tripfit.recommender.factors.recipe import Recipe
 from tripfit.recommender.factors.sampling import Block, draw
 
@@ -19,7 +27,6 @@ def fold_in(recipe: Recipe, objective: Objective, users: Side, items: Side, pair
     longest = int(np.diff(pairs.offsets).max(initial=0))
     examples = Examples.with_room_for(longest * (1 + recipe.negatives) + 2)
     rates = np.array([recipe.rates(epoch) for epoch in range(recipe.epochs)], np.float32)
-    rates = rates.clip(max=1 / max(recipe.user_penalty, 1e-9))  # No penalty may overshoot zero.
     seeds = np.random.default_rng(recipe.seed).integers(2**63, size=recipe.epochs)
     bookers = np.full(len(items.factors), -1, np.int32)
     whole = Block(0, pairs.n_rows, 0, len(bookers), float(recipe.negatives))
@@ -58,5 +65,7 @@ def _fold_in(
         for epoch in range(len(seeds)):
             count = draw(pairs, block, window, seeds[epoch], bookers, examples)
             pace = min(1.0, _STEPS_A_BATCH / min(count + 1, BATCH))
+            # A user may have fewer pairs than any in training. The penalty must not overshoot zero.
+            pace /= max(1.0, rates[epoch, 0] * users.extras[user, PENALTY])
             paced = Rates(rates[epoch, 0] * pace, 0.0, rates[epoch, 2] * pace)
             descend(users, items, examples, count, objective, paced, width)

@@ -195,7 +195,7 @@ class FactorModel(Stored):
         known = pairs.columns < n_items  # A newer item tells only what the user spends.
         targets = recipe.targets(pairs.values[known])
         pairs = _by_user(owners[known], pairs.columns[known], targets, count, n_items)
-        penalties = recipe.penalty_shares(recipe.user_penalty, np.diff(pairs.offsets))
+        penalties = recipe.user_penalties(np.diff(pairs.offsets))
         users = Side.of(padded_rows(np.tile(self.average_factors, (count, 1))), costs, penalties)
         fixed = Side.of(self._padded_items[:n_items], points[:n_items], 0)
         folding.fold_in(recipe, recipe.objective(self.scale.dimensions), users, fixed, pairs)

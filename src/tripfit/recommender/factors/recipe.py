@@ -14,9 +14,9 @@ from tripfit.settings import Loss, ModelName, TrainSettings
 
 class _Defaults(NamedTuple):
     factors: int
-    learning_rate: float
-    #: With no penalty, stopping short is all that keeps SVD from memorising the bookings.
-    svd_learning_rate: float
+    #: For each of ``_MODELS``. With no penalty, only stopping short keeps SVD from memorising the
+    #: bookings. GcPMF's density, which peaks above 1, lengthens its steps.
+    learning_rates: tuple[float, float, float, float]
     user_penalty: float
     item_penalty: float
     #: Far enough below zero that plausible items need a positive U·V, so that a poor cost fit,
@@ -26,14 +26,19 @@ class _Defaults(NamedTuple):
 
 #: Squared loss has the paper's factors and penalties. The rest were chosen on held-out bookings.
 _DEFAULTS = {
-    "squared": _Defaults(10, 0.5, 0.5, 0.05, 0.005, math.nan),
-    "logistic": _Defaults(64, 0.1, 0.03, 0.25, 0.2, -6.0),
-    "hinge": _Defaults(64, 0.02, 0.013, 0.3, 0.2, -3.0),
+    "squared": _Defaults(10, (0.5, 0.5, 0.5, 0.5), 0.05, 0.005, math.nan),
+    "logistic": _Defaults(64, (0.03, 0.3, 0.3, 0.2), 0.15, 0.2, -6.0),
+    "hinge": _Defaults(64, (0.013, 0.03, 0.03, 0.02), 0.3, 0.2, -3.0),
 }
+_MODELS = ("svd", "pmf", "cpmf", "gcpmf")
 _LOSS_CODES = {"squared": SQUARED, "logistic": LOGISTIC, "hinge": HINGE}
 _EPOCHS, _NEGATIVES = 30, 16
 #: The costs' learning rate as a share of the factors'. They span only the unit square.
 _COST_PACE = 0.02
+#: The paper counts each row's penalty once. With sampled items that leaves busy rows all but free,
+#: so there it counts once per booking's worth of examples, and for a user so many times more.
+#: Without those, a traveller with one booking would be fitted as closely as one with fifty.
+_PRIOR_BOOKINGS = 30
 
 
 class Recipe(Stored):
@@ -62,13 +67,13 @@ class Recipe(Stored):
 
     @classmethod
     def of(cls, settings: TrainSettings, ratings: Floats) -> "Recipe":
-        if settings.model not in ("svd", "pmf", "cpmf", "gcpmf"):
+        if settings.model not in _MODELS:
             raise SettingsError(f"{settings.model!r} is none of svd, pmf, cpmf and gcpmf.")
         if not len(ratings):
             raise DataError("There are no bookings to learn from. Give a table with at least one.")
         loss, penalised = settings.loss or "logistic", settings.model != "svd"
         defaults = _DEFAULTS[loss]
-        rate = defaults.learning_rate if penalised else defaults.svd_learning_rate
+        rate = defaults.learning_rates[_MODELS.index(settings.model)]
         offset, lowest, highest = defaults.offset, 0.0, 1.0
         if loss == "squared":
             lowest, highest = _rating_range(ratings)
@@ -114,14 +119,16 @@ class Recipe(Stored):
         rate = self.learning_rate * (1 - epoch / self.epochs)
         return Rates(rate, rate, rate * _COST_PACE)
 
-    def penalty_shares(self, penalty: float, pairs: Longs) -> Floats:
-        """Each row's penalty per example, given how many pairs it has.
+    def user_penalties(self, pairs: Longs) -> Floats:
+        """Each user's penalty per example, given how many pairs they have."""
+        counted = 1 if self.loss == "squared" else pairs + _PRIOR_BOOKINGS
+        examples = np.maximum(pairs, 1) * (1 + self.negatives)
+        return np.asarray(self.user_penalty * counted / examples, np.float32)
 
-        The paper counts a row's penalty once. With sampled items that leaves busy rows all but
-        free, so there it counts once for each booking's worth of examples.
-        """
+    def item_penalties(self, pairs: Longs) -> Floats:
+        """Each item's penalty per example, given how many pairs it has."""
         examples = np.maximum(pairs, 1) if self.loss == "squared" else 1 + self.negatives
-        return np.full(len(pairs), penalty / examples, np.float32)
+        return np.full(len(pairs), self.item_penalty / examples, np.float32)
 
 
 def _given(value: float | None, default: float) -> float:

@@ -41,12 +41,12 @@ class Trainer:
         self.users = Side.of(
             self._initial_factors(random, pairs.n_rows),
             average_costs(pairs, costs[pairs.columns], 0),
-            recipe.penalty_shares(recipe.user_penalty, self.user_pairs),
+            recipe.user_penalties(self.user_pairs),
         )
         self.items = Side.of(
             self._initial_factors(random, len(costs)),
             costs,
-            recipe.penalty_shares(recipe.item_penalty, self.item_pairs),
+            recipe.item_penalties(self.item_pairs),
         )
         self._diagonals = self._grid()
         self._drawn: dict[Block, tuple[Examples, int]] = {}
