@@ -1,6 +1,7 @@
 """Learn the population's budget by holding out one booking of each returning traveller."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
 MOST_TRAVELLERS = 20_000
 #: The shares of variance that lie between travellers, and the strengths of their common spread.
 SHARES = (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
-SPREAD_STRENGTHS = (4.0, 12.0, 40.0)
+SPREAD_STRENGTHS = (4.0, 12.0, 40.0, 120.0)
 #: Even where every price is the same, a budget is not known to better than about 2%.
 LEAST_VARIANCE = 0.02**2
 #: A destination's norm is drawn towards everybody's as if by this many more items.
@@ -27,16 +28,34 @@ def destination_norms(destinations: Ints, prices: Floats, count: int) -> Floats:
     if not priced.any():
         return np.full(count, np.nan, np.float32)
     logs = _tame(np.log(prices[priced], dtype=np.float64))
-    items = np.bincount(destinations[priced], minlength=count)
-    totals = np.bincount(destinations[priced], logs, minlength=count)
-    norms = (totals + NORM_STRENGTH * logs.mean()) / (items + NORM_STRENGTH)
+    places = destinations[priced]
+    items = np.bincount(places, minlength=count)
+
+    def means(values: Doubles) -> Doubles:
+        totals = np.bincount(places, values, minlength=count)
+        return np.asarray((totals + NORM_STRENGTH * values.mean()) / (items + NORM_STRENGTH))
+
+    # One palace, or one mistyped price, does not make its town dear.
+    rough = means(logs)[places]
+    reach = np.quantile(np.abs(logs - rough), 0.9)
+    norms = means(np.clip(logs, rough - reach, rough + reach))
     return np.where(items > 0, norms, np.nan).astype(np.float32)
 
 
-def fit_prior(offsets: Longs, prices: Floats, days: Floats, norms: Floats, seed: int = 0) -> Prior:
+def fit_prior(
+    offsets: Longs,
+    prices: Floats,
+    days: Floats,
+    norms: Floats,
+    seed: int = 0,
+    times: Longs | None = None,
+    repeats: Bools | None = None,
+) -> Prior:
     """Learn from each traveller's choices, which are the rows between two ``offsets``.
 
-    ``norms`` has the usual log price of each row's destination. What is unknown is NaN.
+    ``norms`` has the usual log price of each row's destination. What is unknown is NaN. With
+    ``times``, rising within each traveller, the latest choices are the ones held out.
+    ``repeats`` never are: to foresee the price of the same trip again would flatter the interval.
     """
     random = np.random.default_rng(seed)
     owners, rows = _sample(offsets, random)
@@ -48,18 +67,20 @@ def fit_prior(offsets: Longs, prices: Floats, days: Floats, norms: Floats, seed:
     slope = _slope(owners[placed], premiums[placed], log_prices[placed])
     free = np.where(prices >= 0, prices == 0, np.nan)
 
-    draws = random.random(len(owners))
+    split = _Split.of(owners, None if times is None else times[rows], random)
+    if repeats is not None:
+        split.draws[repeats[rows]] = -1
     axes = (log_prices - slope * premiums, usual_norm + premiums, log_days, free)
     terms = np.zeros((AXES, TERMS))
     for axis, values in enumerate(axes):
-        terms[axis] = _fit_axis(owners, values, draws)
+        terms[axis] = _fit_axis(split, values)
     terms[PLACE, MEAN], terms[PLACE, SLOPE], terms[belief.FREE, REACH] = usual_norm, slope, 1.0
 
     bounds = np.zeros((2, 2))
     cuts = np.searchsorted(owners, np.arange(owners.max(initial=0) + 2))
     for row, (axis, values) in enumerate(((LEVEL, log_prices), (LENGTH, log_days))):
-        held = _hold_out(owners, np.isfinite(values), draws)
-        kept = (~held).astype(np.float32)
+        held, rest = split.among(np.isfinite(values))
+        kept = rest.astype(np.float32)
         evidence = belief.gather(terms, cuts, prices, days, norms, kept)[owners[held]].T
         if axis == LEVEL:
             mean, variance = belief.price_anywhere(evidence, terms)
@@ -115,21 +136,41 @@ def _slope(owners: Longs, premiums: Doubles, log_prices: Doubles) -> float:
     return float(np.clip((moves @ log_prices + 1) / (moves @ moves + 1), 0, 1))
 
 
-def _hold_out(owners: Longs, known: Bools, draws: Doubles) -> Bools:
-    """Mark one known value of each traveller who has several."""
-    highest = np.zeros(owners.max(initial=0) + 1)
-    np.maximum.at(highest, owners[known], draws[known])
-    several = np.bincount(owners[known], minlength=len(highest)) > 1
-    return np.asarray(known & several[owners] & (draws == highest[owners]))
+class _Split(NamedTuple):
+    """How to hold out one choice of each returning traveller."""
+
+    owners: Longs
+    #: The highest of a traveller is held out, unless it is negative.
+    draws: Doubles
+    #: The choices of each traveller's last occasion, if enough travellers have several occasions.
+    latest: Bools | None
+
+    @classmethod
+    def of(cls, owners: Longs, times: Longs | None, random: np.random.Generator) -> "_Split":
+        draws = random.random(len(owners))
+        if times is None:
+            return cls(owners, draws, None)
+        latest = times == times[np.searchsorted(owners, owners, side="right") - 1]
+        returning = len(np.unique(owners[~latest]))
+        return cls(owners, draws, latest if returning >= BOUNDS_STRENGTH else None)
+
+    def among(self, known: Bools) -> tuple[Bools, Bools]:
+        """The known values that are held out, and those from which they are predicted."""
+        owners, candidates = self.owners, known if self.latest is None else known & self.latest
+        highest = np.zeros(owners.max(initial=0) + 1)
+        np.maximum.at(highest, owners[candidates], self.draws[candidates])
+        held = candidates & (self.draws == highest[owners])
+        rest = known & ~(held if self.latest is None else self.latest)
+        return held & (np.bincount(owners, rest)[owners] > 0), rest
 
 
-def _fit_axis(owners: Longs, values: Doubles, draws: Doubles) -> Doubles:
+def _fit_axis(split: _Split, values: Doubles) -> Doubles:
     """The row of terms under which the held-out values are likeliest."""
-    known = np.isfinite(values)
+    owners, known = split.owners, np.isfinite(values)
     mean, variance = _moments(owners[known], values[known])
-    held = _hold_out(owners, known, draws)
-    rest = np.where(known & ~held, values - mean, 0)
-    sums = (known & ~held, rest, rest**2)
+    held, rest = split.among(known)
+    centred = np.where(rest, values - mean, 0)
+    sums = (rest, centred, centred**2)
     evidence = np.array([np.bincount(owners, column)[owners[held]] for column in sums])
 
     def row(share: float, spread_strength: float) -> Doubles:

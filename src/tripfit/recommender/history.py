@@ -77,6 +77,13 @@ class Histories(NamedTuple):
         """The traveller of each entry."""
         return owners_of(self.offsets)
 
+    @property
+    def repeats(self) -> Bools:
+        """Whether each entry's product came earlier in the same history."""
+        repeats = np.ones(len(self.products), bool)
+        repeats[np.unique((self.owners << 32) + self.products, return_index=True)[1]] = False
+        return repeats
+
     def entries(self, traveller: int) -> list[Entry]:
         start, stop = self.offsets[traveller : traveller + 2]
         return list(map(Entry, *(column[start:stop].tolist() for column in self[2:])))

@@ -33,7 +33,7 @@ SENTENCES = (
     Sentence("Among the most booked lately"),
     Sentence("You have booked this before"),
     Sentence("You were looking at this"),
-    Sentence("Often chosen by travellers who chose ", PRODUCT),
+    Sentence("Also booked by travellers who chose ", PRODUCT),
     Sentence("Booked by other travellers after ", PRODUCT),
     Sentence("Similar to ", PRODUCT),
     Sentence("In ", DESTINATION, ", where you have booked before"),
@@ -52,7 +52,8 @@ NOTABLE = 0.15
 TOP_SHARE, LEAST_BOOKINGS = 0.1, 2
 LATELY = 60 * DAY
 
-_BEFORE, _AFTER = (pl.Series([sentence[at] for sentence in SENTENCES]) for at in (0, 2))
+_BEFORE = pl.Series([sentence.before for sentence in SENTENCES])
+_ENDS = pl.Series([sentence.after + ending for sentence in SENTENCES for ending in ENDINGS])
 _SUBJECTS = np.array([sentence.subject for sentence in SENTENCES])
 
 
@@ -136,11 +137,14 @@ class Reasons(NamedTuple):
     def as_series(self, listing: Listing) -> pl.Series:
         """Write many at once."""
         sentences, kinds = self.sentences, _SUBJECTS[self.sentences]
-        names = pl.concat([pl.Series([""]), listing.labels, listing.destinations.ids])
+        names = pl.concat(
+            [pl.Series([""]), listing.labels, listing.destinations.ids], rechunk=False
+        )
         places = len(listing) + listing.places[self.subjects]
         subjects = np.choose(kinds, [np.int32(-1), self.subjects, places]) + 1
-        parts = (_BEFORE.gather(sentences), names.gather(subjects), _AFTER.gather(sentences))
-        return parts[0] + parts[1] + parts[2] + pl.Series(ENDINGS).gather(self.endings)
+        ends = sentences * len(ENDINGS) + self.endings
+        parts = (_BEFORE.gather(sentences), names.gather(subjects), _ENDS.gather(ends))
+        return pl.select(pl.concat_str(map(pl.lit, parts))).to_series()
 
     def as_list(self, listing: Listing) -> list[str]:
         """Write a few."""

@@ -35,6 +35,9 @@ class Asking(NamedTuple):
         """Those about whom nothing is known."""
         return self.histories.offsets[1:] == self.histories.offsets[:-1]
 
+    def take(self, travellers: Longs) -> "Asking":
+        return Asking(self.histories.take(travellers), self.evidence[travellers], self.repeats)
+
     def exclusions(self) -> Sparse:
         """-∞ for each product that a traveller may not be offered."""
         histories = self.histories

@@ -56,9 +56,9 @@ class Showcase:
             return self._pick(asking, wishes, Terms.of(filters), k, reasons)
         # The cheapest departure may be too long where a dearer one is not.
         parts = []
-        for limit in np.unique(wishes.max_days).tolist():
+        for limit in np.unique(wishes.max_days).tolist() or [np.inf]:
             alike = np.flatnonzero(wishes.max_days == limit)
-            some = Asking(asking.histories.take(alike), asking.evidence[alike], asking.repeats)
+            some = asking.take(alike)
             part = self._pick(some, wishes.take(alike), Terms.of(filters, limit), k, reasons)
             parts.append(part._replace(travellers=alike[part.travellers]))
         columns = [np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)]

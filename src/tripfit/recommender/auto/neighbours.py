@@ -15,13 +15,21 @@ from tripfit.recommender.links import Links, offsets_of
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-MOST_PRODUCTS = 4096
+#: EASE covers the most booked products. Where neither log nor catalogue is small, it covers half as
+#: many, at an eighth of the cost, and ALS, which has enough to learn from there, does the rest.
+MOST_PRODUCTS, LARGE_LOG = 4096, 1_000_000
 MOST_PLACES = 512
-MOST_ROUTES = 64
 MOST_SEQUELS = 16
 EASE_PENALTY = 100.0
 #: A destination's rate of return, and a sequel's share, are shrunk as if by so many travellers.
 RETURN_STRENGTH, SEQUEL_STRENGTH = 40.0, 10.0
+
+
+def ease_size(products: int, bookings: int) -> int:
+    """How many products EASE covers."""
+    if products <= MOST_PRODUCTS:
+        return products
+    return MOST_PRODUCTS if bookings < LARGE_LOG else MOST_PRODUCTS // 2
 
 
 def head_of(counts: Doubles, most: int) -> Longs:
@@ -81,7 +89,7 @@ def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
     return _pruned(weights, head, size, most)
 
 
-def routes(counts: Floats, booked: Doubles, head: Longs, size: int) -> Links:
+def routes(counts: Floats, booked: Doubles, head: Longs, size: int, most: int) -> Links:
     """The log of how much likelier than chance a traveller to one destination is to choose another.
 
     ``booked`` counts travellers once for each product, and the diagonal of ``counts`` once for each
@@ -92,7 +100,7 @@ def routes(counts: Floats, booked: Doubles, head: Longs, size: int) -> Links:
     np.fill_diagonal(pairs, 0)
     totals = pairs.sum(axis=1) + 1e-9
     if len(head) < 2:
-        return _pruned(pairs, head, size, MOST_ROUTES)
+        return _pruned(pairs, head, size, most)
     lifts = _denoised_lifts(pairs, totals)
     # People return to small and large destinations about equally often, which is a far greater
     # lift for a small one. The common part of that is left to the "been" feature.
@@ -101,7 +109,7 @@ def routes(counts: Floats, booked: Doubles, head: Longs, size: int) -> Links:
     )
     loyalty = np.log(odds / (totals + 5))
     np.fill_diagonal(lifts, loyalty - np.average(loyalty, weights=totals))
-    return _pruned(lifts, head, size, MOST_ROUTES)
+    return _pruned(lifts, head, size, most)
 
 
 def _denoised_lifts(pairs: Doubles, totals: Doubles) -> Doubles:

@@ -14,7 +14,7 @@ from tripfit.recommender.auto import features as f
 from tripfit.recommender.auto.folds import Fold, end_of, plan
 from tripfit.recommender.auto.logit import Choices, fit_logit
 from tripfit.recommender.auto.model import Auto
-from tripfit.recommender.auto.neighbours import MOST_PRODUCTS
+from tripfit.recommender.auto.neighbours import ease_size
 from tripfit.recommender.auto.refiner import Refiner
 from tripfit.recommender.auto.refining import Shortlists, fit_refiner
 from tripfit.recommender.auto.signals import FitAls, Signals
@@ -35,7 +35,7 @@ MOST_FOLDS = 5
 #: Folds are added while they cost less than this, in bookings or their equal in EASE's inversion.
 FOLD_WORK = 6_000_000
 #: Returning travellers and newcomers asked about in one fold.
-MOST_RETURNING, MOST_NEWCOMERS = 5000, 1500
+MOST_RETURNING, MOST_NEWCOMERS = 4000, 1500
 #: The expected weights count as this many held-out bookings.
 PRIOR_STRENGTH = 100.0
 #: Even the weight of a feature that is seldom present is expected to within about 1.
@@ -56,7 +56,8 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
     import scipy.linalg  # noqa: F401  (loaded first, so that the limit below reaches its BLAS)
 
     log, sample, scene = material[:3]
-    work = len(log.histories.products) + min(len(scene.listing), MOST_PRODUCTS) ** 3 // 50_000
+    bookings = len(log.histories.products)
+    work = bookings + ease_size(len(scene.listing), bookings) ** 3 // 50_000
     folds = plan(sample, int(np.clip(FOLD_WORK // work, 1, MOST_FOLDS)), settings.seed)
     # BLAS rounds differently on different thread counts, so it gets one and the folds share them.
     with threadpool_limits(1), task("Learning from bookings", len(folds) + 3) as advance:

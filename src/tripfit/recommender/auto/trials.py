@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Floats, Ints, Longs
+from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
 from tripfit.recommender.auto import features as f
 from tripfit.recommender.auto.features import Profile
 from tripfit.recommender.auto.folds import Fold
@@ -71,6 +71,12 @@ class Trial(NamedTuple):
     def size(self) -> int:
         return len(self.answers)
 
+    def where(self, kept: Bools) -> "Trial":
+        """Only some of the travellers."""
+        travellers = np.flatnonzero(kept)
+        profile = Profile.of(self.signals, self.scene, self.profile.asking.take(travellers))
+        return Trial(*self[:3], profile, self.answers[kept], self.shares[kept], self.keys[kept])
+
     def model(self, weights: Weights) -> Auto:
         return Auto(signals=self.signals, fresh=weights, again=weights, features=list(f.NAMES))
 
@@ -109,14 +115,16 @@ class Trial(NamedTuple):
 
         Filtered ones teach the refiner about the lesser products that a filter brings up.
         """
-        listed = self.retrieve(weights, REFINED, filtered)
-        chosen = self.chosen(listed.products)
-        drawn = draws(self.keys + self.answers[:, 0], seed + 1) < (FILTERED if filtered else 1)
-        kept = chosen.any(axis=1) & drawn
-        _, features = self.model(weights).judge_with_features(self.profile, self.scene, listed)
-        offsets = np.where(listed.products[kept] < 0, -np.inf, 0).astype(np.float32)
-        checks = draws(self.keys[kept], seed) < CHECKED
-        return Shortlists(features[:, kept], offsets, chosen[kept], checks)
+        share = FILTERED if filtered else 1
+        asked = self.where(draws(self.keys + self.answers[:, 0], seed + 1) < share)
+        products = asked.retrieve(weights, REFINED, filtered).products
+        hit = asked.chosen(products).any(axis=1)
+        asked, products = asked.where(hit), products[hit]
+        listed = self.listed(products)
+        _, features = self.model(weights).judge_with_features(asked.profile, self.scene, listed)
+        offsets = np.where(products < 0, -np.inf, 0).astype(np.float32)
+        checks = draws(asked.keys, seed) < CHECKED
+        return Shortlists(features, offsets, asked.chosen(products), checks)
 
     def choices(self, weights: Weights, seed: int) -> Choices:
         """Candidates whose odds, with their offsets, add up to an estimate of the catalogue's."""
