@@ -15,6 +15,7 @@ from tripfit.data.tables import Searches
 from tripfit.errors import DataError, SettingsError
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import LEAST_POSITIVES, OUTCOMES, Estimate, Outcome
+from tripfit.evaluation.experiment_change import Totals, relative_change
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
 from tripfit.metrics import Bootstrap, Interval
@@ -114,7 +115,7 @@ def estimate_ab(
     reasons = _doubts(lists, arms, outcome, p_value, crossovers)
     verdicts = [_finding(name, arms[name], control, outcome) for name in arms if name != control]
     notes = [
-        "Intervals resample whole visitors. They hold for one reading at a time fixed beforehand: "
+        "Intervals are clustered by visitor. They hold for one reading at a time fixed beforehand: "
         "stopping as soon as one excludes zero raises false alarms, and so does each further arm."
     ]
     if "revenue" in measured and searches.impressions["bid"].is_not_null().any():
@@ -187,15 +188,18 @@ def _arm(
         changes={},
     )
     for outcome in outcomes:
-        amounts, known = lists[outcome].fill_null(0).to_numpy(), lists[outcome].is_not_null()
-        here, there = (((lists["arm"] == arm) & known).to_numpy() for arm in (name, control))
-        result.outcomes[outcome] = bootstrap.mean(amounts, here)
+        amounts = lists[outcome].to_numpy()
+        result.outcomes[outcome] = bootstrap.mean(amounts, (lists["arm"] == name).to_numpy())
         if name != control:
-            result.changes[outcome] = bootstrap.interval(
-                lambda total, n, base, m: (total / n - base / m) / np.abs(base / m),
-                *(amounts * here, here, amounts * there, there),
-            )
+            theirs = _totals(lists.filter(arm=control), outcome)
+            result.changes[outcome] = relative_change(_totals(own, outcome), theirs)
     return result
+
+
+def _totals(lists: pl.DataFrame, outcome: Outcome) -> Totals:
+    visitors = lists.drop_nulls(outcome).group_by("visitor", maintain_order=True)
+    totals = visitors.agg(pl.sum(outcome), lists=pl.len().cast(pl.Float64))
+    return totals[outcome].to_numpy(), totals["lists"].to_numpy()
 
 
 def _assignment_p_value(arms: dict[str, ArmResult]) -> float:
@@ -235,6 +239,8 @@ def _doubts(
             f"Fewer than {LEAST_POSITIVES} visitors have {outcome} in {', '.join(thin)}. "
             "Let the experiment run longer."
         )
+    elif any(np.isnan(arm.changes[outcome].low) for arm in arms.values() if arm.changes):
+        reasons.append("An arm's revenue is not clearly above zero, so no ratio can be judged.")
     return reasons
 
 
