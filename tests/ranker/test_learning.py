@@ -49,7 +49,8 @@ def test_a_missing_price_is_not_a_low_one(by_price):
         {"item_id": "?"},
         {"item_id": "cheap", "price": 40},
     ]
-    assert scores(by_price, *listed)[1] < scores(by_price, *listed)[2] - 0.5
+    dear, unknown, cheap = scores(by_price, *listed)
+    assert dear < unknown < cheap - 0.5
 
 
 def test_the_currency_changes_no_score(dataset, ranker):
@@ -100,6 +101,7 @@ def test_numbers_and_categories_are_features_wherever_they_are_given():
 
     assert gap("metres_to_beach", 2000, 100) > 1
     assert gap("Metres to beach", "2000", "100") == gap("metres_to_beach", 2000, 100)
+    assert gap("metres_to_beach", None, 100) > 0.5
     assert gap("view", "yard", "sea") > 1
     assert gap("view", "never seen", "sea") > 1
     assert gap("stars", 1, 5) > 0.5

@@ -80,13 +80,14 @@ def test_a_long_log_is_sampled_but_counted_in_full(monkeypatch):
     assert not fit(searches).score_searches(searches, None)["is_new"].any()
 
 
-def test_a_robots_lists_do_not_drown_the_others():
+def test_a_robots_lists_do_not_drown_the_others(caplog):
     people = click(shown(1500), -2 * pl.col("price").log()).with_columns(user_id="session_id")
     robot = click(shown(4000, seed=1), 2 * pl.col("price").log()).with_columns(
         pl.col("list_id", "session_id") + "-robot", user_id=pl.lit("robot")
     )
     listed = [{"item_id": "dear", "price": 200}, {"item_id": "cheap", "price": 50}]
     ranker = fit(pl.concat([people, robot]), trees=5)
+    assert "left out 3,500 lists" in caplog.text
     assert ranker.score_list(request(*listed), b"", None).score.argmax() == 1
 
 

@@ -12,9 +12,9 @@ from tripfit.data.arrays import Doubles, Floats, Ints, Longs, Stored, require, r
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import UNKNOWN, stable_keys
 from tripfit.kernels.threads import spans
-from tripfit.ranker.features.history import FILING_DELAY
 from tripfit.ranker.features.popularity import destination_key
 from tripfit.ranker.features.tables import COUNTS, EVERYWHERE, CountArrays
+from tripfit.ranker.features.touches import FILING_DELAY
 from tripfit.ranker.replay import shown_positions
 from tripfit.ranker.shelf import Shelf, logs_of, on_grid
 from tripfit.ranker.timeline import DAY, NO_TIME

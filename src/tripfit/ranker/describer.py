@@ -91,6 +91,9 @@ class Describer(Stored, kw_only=True):
     ledger: Ledger
     affinity: Affinity
     names: list[str]
+    #: What stands in for a missing value in the columns that had none in training. Trees would
+    #: read it as 0, which may mean the cheapest or the nearest.
+    typical: dict[str, float]
 
     def __post_init__(self) -> None:
         require(self.shelf.attributes.shape[1] <= len(self.attributes), "a name per attribute")
@@ -117,6 +120,7 @@ class Describer(Stored, kw_only=True):
             self.affinity.arrays(),
             np.array([column.form for column in self.columns], np.int32),
             np.array([column.source for column in self.columns], np.int32),
+            np.array([self.typical.get(name, np.nan) for name in self.names], np.float32),
         )
 
     @cached_property

@@ -111,17 +111,23 @@ def make_plan(sample: Dataset, settings: TrainSettings) -> Plan:
     columns = plan.describer.named_columns
     examination = fit_examination(lessons, columns)
     corrected = settings.correct_position and positions_differ(lessons)
-    names = [
-        name
-        for name, values in zip(columns, lessons.features.T, strict=True)
-        if name in PRIOR_WEIGHTS or not np.array_equal(values[1:], values[:-1], equal_nan=True)
-    ]
     return replace(
         plan,
-        describer=structs.replace(plan.describer, names=names),
+        describer=_narrowed(plan.describer, lessons.features),
         examination=examination,
         bias=examination if corrected else FLAT,
     )
+
+
+def _narrowed(describer: Describer, features: Floats) -> Describer:
+    """Keep the columns that vary, and note a typical value of those that are never missing."""
+    names, typical = [], {}
+    for (name, column), values in zip(describer.named_columns.items(), features.T, strict=True):
+        if name in PRIOR_WEIGHTS or not np.array_equal(values[1:], values[:-1], equal_nan=True):
+            names.append(name)
+            if values.size and not column.categorical and not np.isnan(values).any():
+                typical[name] = float(np.median(values))
+    return structs.replace(describer, names=names, typical=typical)
 
 
 def _budget_prior(searches: Searches, bookings: pl.DataFrame, shelf: Shelf, unit: float) -> Prior:

@@ -17,15 +17,17 @@ from msgspec import structs
 
 from tripfit import progress
 from tripfit.data.arrays import Floats
+from tripfit.data.journal import counted
 from tripfit.data.tables import Dataset, Searches
 from tripfit.ranker.counts import Counts
+from tripfit.ranker.examination import positions_differ
 from tripfit.ranker.forest import Forest
 from tripfit.ranker.learned import Learned
 from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.lessons import Lessons
 from tripfit.ranker.planning import Plan, make_plan
 from tripfit.ranker.recipe import Recipe, choose_recipe, grow_forest
-from tripfit.ranker.visitors import sample_visitors
+from tripfit.ranker.visitors import MANY_LISTS, sample_visitors
 from tripfit.settings import TrainSettings
 
 #: The most impressions that one machine learns trees from. All of them count in item statistics.
@@ -54,11 +56,25 @@ def train(dataset: Dataset, searches: Searches, settings: TrainSettings) -> Trai
         plan = make_plan(replace(dataset, searches=sample), settings)
         counts = Counts.of([plan.tally(searches, dataset.bookings)], plan.schedule)
     lessons = plan.lessons(sample, dataset.bookings, counts)
+    _tell(sample, lessons)
     counts = counts.final()
     recipe = choose_recipe(plan, lessons)
     lessons = lessons.select(lessons.instructive)
     forest = grow_forest(plan, recipe, lessons)
     return finish(plan, recipe, forest, counts, plan.ledger(dataset.bookings), lessons)
+
+
+def _tell(sample: Searches, lessons: Lessons) -> None:
+    if (skipped := int(sample.lists["labelled"].sum()) - len(lessons.lengths)) > 0:
+        progress.notices.warning(
+            f"The ranker left out {counted(skipped, 'list')} that had no items, or whose visitor "
+            f"had seen over {MANY_LISTS} already and is taken for a robot."
+        )
+    if not positions_differ(lessons):
+        progress.notices.info(
+            "Lists were shown in the caller's order, so position cannot be told from merit. The "
+            "ranker will stay near that order."
+        )
 
 
 def finish(

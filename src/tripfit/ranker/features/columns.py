@@ -51,6 +51,14 @@ def fill_columns(
 
 
 @subroutine
+def fill_gaps(out: Floats, typical: Floats) -> None:
+    for index in range(len(out)):
+        for column in range(len(typical)):
+            value = out[index, column]
+            out[index, column] = typical[column] if math.isnan(value) else value
+
+
+@subroutine
 def _standardise(values: Floats, source: int, out: Floats, column: int) -> None:
     """Standard deviations from the list's mean."""
     total = squares = count = 0.0

@@ -9,9 +9,9 @@ from tripfit.data.arrays import Doubles, Floats, Ints, Longs
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import kernel, subroutine
 from tripfit.ranker.features import budget, order, popularity, price, session, taste
-from tripfit.ranker.features.columns import complete_attributes, fill_columns
+from tripfit.ranker.features.columns import complete_attributes, fill_columns, fill_gaps
 from tripfit.ranker.features.common import row_of
-from tripfit.ranker.features.history import index_items, index_of, interest, items_of, look_back
+from tripfit.ranker.features.history import index_items, index_of, items_of
 from tripfit.ranker.features.tables import (
     COUNTS,
     LOG_DAYS,
@@ -21,6 +21,7 @@ from tripfit.ranker.features.tables import (
     LedgerArrays,
     ShelfArrays,
 )
+from tripfit.ranker.features.touches import interest, look_back
 from tripfit.ranker.timeline import Record, Tape
 
 #: The built-in features, under the terms by which a score is explained.
@@ -61,6 +62,7 @@ class Tables(NamedTuple):
     affinity: AffinityArrays
     forms: Ints
     sources: Ints
+    typical: Floats
 
 
 @kernel
@@ -113,6 +115,7 @@ def describe(
             shelf_rows,
             out[start:stop],
         )
+        fill_gaps(out[start:stop], tables.typical)
         start = stop
 
 
