@@ -10,10 +10,11 @@ from tripfit.recommender.auto.logit import softmax
 from tripfit.recommender.auto.refiner import HIDDEN, Refiner, squash
 
 LEAST_EXAMPLES = 400
-BATCH, EPOCHS, FEWEST_STEPS, MOST_STEPS = 64, 16, 300, 2000
+BATCH, EPOCHS, FEWEST_STEPS = 64, 16, 300
 RATE = 4e-3
 #: Weight decays, tried from the strongest until one is no better than the last.
-DECAYS = (1.0, 0.1)
+#: Each has its most steps: under a strong decay, early steps are soon forgotten.
+DECAYS = {1.0: 500, 0.1: 2000}
 #: The network is a running average of its steps, which is steadier than the last of them.
 AVERAGING = 0.99
 #: It must gain this much log-likelihood a booking, and this many standard errors.
@@ -122,7 +123,7 @@ def _train(examples: _Examples, decay: float, seed: int) -> Layers:
     layers = [inner, *(np.zeros(size, np.float32) for size in (HIDDEN, HIDDEN, 1))]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     averages = [layer.copy() for layer in layers]
-    for step in range(1, int(np.clip(EPOCHS * count // BATCH, FEWEST_STEPS, MOST_STEPS)) + 1):
+    for step in range(1, int(np.clip(EPOCHS * count // BATCH, FEWEST_STEPS, DECAYS[decay])) + 1):
         gradients = _gradients(layers, examples.take(random.integers(count, size=BATCH)))
         rate = RATE * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         for layer, gradient, mean, square, average in zip(

@@ -38,8 +38,8 @@ FOLD_WORK = 6_000_000
 MOST_RETURNING, MOST_NEWCOMERS = 4000, 1500
 #: The expected weights count as this many held-out bookings.
 PRIOR_STRENGTH = 100.0
-#: Even the weight of a feature that is seldom present is expected to within about 1.
-LEAST_STIFFNESS = 1.0
+#: Even the weight of a feature that is seldom present is expected to within about a half.
+LEAST_STIFFNESS = 5.0
 
 
 class Material(NamedTuple):
