@@ -94,6 +94,7 @@ def blank_plan(dataset: Dataset, settings: TrainSettings) -> Plan:
         names=[
             name for name, one in columns.items() if settings.use_budget or one.term != "budget"
         ],
+        typical={},
     )
     return Plan(describer, schedule, usual_curve(), FLAT, settings)
 
