@@ -67,3 +67,18 @@ def test_padded_rows_are_aligned_copies(shape):
     assert copy.shape[1] % LANES == 0
     assert copy.size == 0 or copy.ctypes.data % 64 == 0
     assert copy.sum() == copy[:, : shape[1]].sum() == np.prod(shape)
+
+
+@kernel
+def sum_neighbours_and_runs(values, pairs, runs):
+    lanes = v.load(values, 0, 64)
+    v.store(pairs, 0, v.pair_sums(lanes))
+    v.store(runs, 0, v.folded(lanes))
+
+
+def test_partial_sums_take_the_right_lanes():
+    values = np.arange(64, dtype=np.float32) ** 2
+    pairs, runs = np.empty(32, np.float32), np.empty(LANES, np.float32)
+    sum_neighbours_and_runs(values, pairs, runs)
+    np.testing.assert_array_equal(pairs, values.reshape(-1, 2).sum(axis=1))
+    np.testing.assert_array_equal(runs, values.reshape(-1, LANES).sum(axis=0))
