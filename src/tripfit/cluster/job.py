@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -152,6 +153,8 @@ def _outcome(step: str, future: Any) -> Kept[Any] | None:
     except KilledWorker:
         why = "one task killed every worker that tried it, most likely for lack of memory"
         raise _lost(step, why) from None
+    except CancelledError:
+        raise _lost(step, "the scheduler was lost, or it cancelled the job") from None
     except Exception as error:
         if isinstance(error, TimeoutError) and future.status != "error":
             return None
