@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from tripfit.data.dataset import read_dataset
 
+from tripfit.data.dataset import read_dataset
 from tripfit.errors import SettingsError
 from tripfit.settings import ReadSettings
 from tripfit.simulation import Market, files, simulate
