@@ -24,14 +24,14 @@ from benchmarks import harness
 from benchmarks.harness import Timing, duration
 from benchmarks.servers import HOST, free_port, listening, redis_server, tripfit_server
 from tripfit.data.messages import Item, RankRequest
+from tripfit.data.tables import Dataset
 from tripfit.model.training import fit
+from tripfit.ranker import boosting, recipe
 from tripfit.ranker.forest import Forest
 from tripfit.settings import ReadSettings, TrainSettings
 from tripfit.simulation import Market
 
 PEER = "FastAPI + LightGBM"
-#: The size of forest that a large log gives. The small simulated one would choose fewer.
-TREES = 300
 SESSIONS, EVENTS, CONNECTIONS, ROUNDS = 200, 20, 16, 3
 FLOOD = 1_000_000
 POLICY = """
@@ -112,33 +112,53 @@ def listing(items: list[dict], length: int, session_id: str = "s@") -> dict:
     return {"session_id": session_id, "items": items[:length]}
 
 
-def prepare(folder: Path, scale: float) -> list[dict]:
-    """Train on the simulated market, and give the peer the very same trees. Returns 1,000 items."""
-    dataset = Market(travellers=3000, items=1020).dataset(sessions=max(1000, int(8000 * scale)))
-    with mock.patch.object(Forest, "from_booster", wraps=Forest.from_booster) as converting:
-        model = fit(dataset, ReadSettings(), TrainSettings(trees=TREES))
+def prepare(folder: Path, dataset: Dataset, items: list[dict], *, largest: bool) -> str | None:
+    """Train, and give the peer the very same trees. Returns their size, if there are any.
+
+    The ratio depends on that size, so both ends are measured: the forest that this small log
+    chooses, and the largest that any log gets.
+    """
+    with ExitStack() as patches:
+        spy = patches.enter_context(
+            mock.patch.object(Forest, "from_booster", wraps=Forest.from_booster)
+        )
+        if largest:
+            parameters = partial(boosting.tree_parameters, 10**9)
+            patches.enter_context(
+                mock.patch.object(recipe, "tree_parameters", lambda _, seed: parameters(seed))
+            )
+        model = fit(
+            dataset, ReadSettings(), TrainSettings(trees=boosting.MAX_TREES if largest else None)
+        )
+    if model.ranker.scorer.forest is None:
+        return None
     model.save(folder / "model.tripfit")
-    converting.call_args.args[0].save_model(folder / "booster.txt")
-    items = dataset.catalog.sort("destination").select("item_id", "price").head(1000).to_dicts()
+    (booster,) = spy.call_args.args
+    booster.save_model(folder / "booster.txt")
     request = RankRequest(session_id="s", items=[Item(**item) for item in items])
     np.save(folder / "features.npy", model.ranker.scorer.describer.of_request(request, b"").columns)
-    return items
+    leaves = np.mean([tree["num_leaves"] for tree in booster.dump_model()["tree_info"]])
+    return f"{booster.num_trees()} trees of {leaves:.0f} leaves"
 
 
-def side_by_side(ours: Target, peer: Target, items: list[dict]) -> Iterator[Timing]:
+def side_by_side(
+    ours: Target, peer: Target, items: list[dict], forest: str, lengths: list[int]
+) -> Iterator[Timing]:
     """The two take turns, and each keeps its best round."""
 
     def rounds(body: dict, connections: int, by: str) -> list[Load]:
         loads = [[it.load("rank", body, connections) for it in (ours, peer)] for _ in range(ROUNDS)]
         return [min(side, key=lambda load: getattr(load, by)) for side in zip(*loads, strict=True)]
 
-    for length in (25, 100, 1000):
+    ours.begin_sessions(items)
+    for length in lengths:
         own, other = rounds(listing(items, length), CONNECTIONS, "each")
-        work = f"/v1/rank, {length:,} items, {TREES} trees"
+        work = f"/v1/rank, {length:,} items, {forest}"
         yield Timing(work, own.each, PEER, other.each, f"{own}; peer {other}")
     own, other = rounds(listing(items, 25), 1, "p99")
+    work = f"/v1/rank, 25 items, {forest}: p99 on one connection"
     medians = f"median {duration(own.median)}; peer {duration(other.median)}"
-    yield Timing("/v1/rank, 25 items, p99 on one connection", own.p99, PEER, other.p99, medians)
+    yield Timing(work, own.p99, PEER, other.p99, medians)
 
 
 def other_routes(target: Target, items: list[dict]) -> Iterator[Timing]:
@@ -179,21 +199,30 @@ def restart(target: Target, start: Callable[[], Target]) -> Timing:
 
 
 def run(scale: float) -> list[Timing]:
+    dataset = Market(travellers=3000, items=1020).dataset(sessions=max(4000, int(8000 * scale)))
+    items = dataset.catalog.sort("destination").select("item_id", "price").head(1000).to_dicts()
+    timings: list[Timing] = []
     with TemporaryDirectory() as name, ExitStack() as servers:
         folder, seconds = Path(name), max(1, round(3 * scale))
-        items = prepare(folder, scale)
 
         def start(log: str, *flags: object) -> Target:
             model, port = folder / "model.tripfit", free_port()
             process = servers.enter_context(tripfit_server(model, folder / log, port, *flags))
             return Target(process, port, folder, seconds)
 
-        port = free_port()
-        command = [sys.executable, "-m", "benchmarks.service_peer", folder, port]
-        peer = Target(servers.enter_context(listening(command, port)), port, folder, seconds)
-        ours = start("log")
-        ours.begin_sessions(items)
-        timings = [*side_by_side(ours, peer, items), *other_routes(ours, items)]
+        def start_peer() -> Target:
+            command = [sys.executable, "-m", "benchmarks.service_peer", folder, port := free_port()]
+            return Target(servers.enter_context(listening(command, port)), port, folder, seconds)
+
+        if forest := prepare(folder, dataset, items, largest=False):
+            timings += side_by_side(start("small"), start_peer(), items, forest, [25])
+            servers.close()
+
+        forest = prepare(folder, dataset, items, largest=True)
+        timings += side_by_side(
+            ours := start("large"), start_peer(), items, forest, [25, 100, 1000]
+        )
+        timings += other_routes(ours, items)
         servers.close()
 
         (folder / "policy.toml").write_text(POLICY)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -172,7 +173,9 @@ def test_a_disk_that_fills_at_rotation_recovers(start, items, log, disk):
     assert read_service_log(log).searches.lists.height == 2
 
 
-def test_what_was_acknowledged_survives_kill_9(model_file, items, log):
+def test_what_was_acknowledged_survives_kill_9_and_sigterm_lets_requests_end(
+    model_file, items, log
+):
     port, acknowledged = free_port(), []
     gone = items[0].item_id
 
@@ -196,5 +199,16 @@ def test_what_was_acknowledged_survives_kill_9(model_file, items, log):
             assert gone not in scores(post(client, "rank", session_id="s", items=items))
             for user_id in acknowledged[::10] + acknowledged[-1:]:
                 assert client.get(f"/v1/users/{user_id}/budget").json()["n_bookings"] == 1
-    assert process.returncode == 0  # it was asked to stop, and did so in good order
+
+            def body_that_outlasts_sigterm():
+                yield b'{"events": ['
+                client.get("/healthz")  # by its answer, the request above is under way
+                process.terminate()
+                time.sleep(0.5)
+                yield b'{"action": "view", "session_id": "last"}]}'
+
+            headers = {"content-type": "application/json"}
+            last = client.post("/v1/events", content=body_that_outlasts_sigterm(), headers=headers)
+            assert last.json() == {"accepted": 1}
+            assert process.wait(60) == 0
     assert any(log.glob(".state/*.snapshot*"))
