@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,7 +99,8 @@ class Histories(NamedTuple):
         return self._with(offsets, np.where(whole, self.trained, UNKNOWN), np.flatnonzero(kept))
 
     def _with(self, offsets: Longs, trained: Ints, rows: Longs) -> "Histories":
-        return Histories(offsets, trained, *(column[rows] for column in self[2:]))
+        columns: list[Any] = [column[rows] for column in self[2:]]
+        return Histories(offsets, trained, *columns)
 
     def evidence(self, prior: Prior, listing: Listing) -> Doubles:
         """What each traveller's entries say about their budget."""

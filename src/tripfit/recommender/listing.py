@@ -37,7 +37,7 @@ class Listing(Stored, kw_only=True):
 
     @classmethod
     def of(cls, catalog: pl.DataFrame | None, booked: pl.DataFrame) -> "Listing":
-        """List ``catalog``, and keep as retired whatever else was ``booked`` (see ``described``)."""
+        """List ``catalog``, and keep as retired the other items that bookings ``described``."""
         listed = conform(booked if catalog is None else catalog, CATALOG)
         retired = conform(booked.join(listed, on="item_id", how="anti"), CATALOG)
         unnumbered = pl.lit(None, pl.Int32).alias("product")
@@ -155,7 +155,7 @@ class Listing(Stored, kw_only=True):
         return np.where(rows < 0, rows, self.products[rows])
 
     def place_of(self, destination: str | None) -> int:
-        """A destination's number in any case. For None, -1; for a stranger, one that nothing has."""
+        """A destination's number, in any case; -1 for None; an unused one for a stranger."""
         if destination is None:
             return UNKNOWN
         nowhere = len(self.destinations)

@@ -84,6 +84,10 @@ class Paper(Scorer, kw_only=True, tag="paper"):
     def embedding(self) -> Floats:
         return self.model.item_factors
 
+    def check(self, scene: Scene, travellers: int) -> None:
+        require(len(self.model.item_factors) <= len(self), "a product for each item's factors")
+        require(len(self.model.user_factors) <= travellers, "a traveller for each user's factors")
+
     def grown(self, listing: Listing) -> Self:
         listed = listing.leads[len(self) :].select("price", "days").to_numpy()
         costs = np.vstack([self.costs, listed], dtype=np.float32)
@@ -122,7 +126,7 @@ class Paper(Scorer, kw_only=True, tag="paper"):
 
     def judge(self, profile: Profile, scene: Scene, listed: Listed) -> Judgement:
         products, strangers = listed.products, profile.strangers[:, None]
-        users = np.arange(len(products)).repeat(products.shape[1])
+        users = np.arange(len(products), dtype=np.int32).repeat(products.shape[1])
         costs = np.full((len(self) + 1, 2), np.nan, np.float32)
         costs[products, 0], costs[products, 1] = listed.prices, listed.days
         parts = self.model.terms(profile.tastes, users, products.ravel() % len(costs), costs)

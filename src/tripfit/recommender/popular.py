@@ -14,7 +14,7 @@ from tripfit.recommender.scorer import Asking, Judgement, Listed, Scene, Scorer,
 
 
 class Popular(Scorer, kw_only=True, tag="popular"):
-    """The score is the log of a product's share of all bookings, smoothed by half a booking."""
+    """The score is the log of a product's share of all travellers' choices, plus half a one."""
 
     counts: Longs
 
@@ -32,7 +32,7 @@ class Popular(Scorer, kw_only=True, tag="popular"):
     def log_shares(self) -> Floats:
         """For each product, and last for an unknown one."""
         total = self.counts.sum() + np.count_nonzero(self.counts) / 2 + 1
-        return np.log((np.append(self.counts, 0) + 0.5) / total).astype(np.float32)
+        return np.asarray(np.log((np.append(self.counts, 0) + 0.5) / total), np.float32)
 
     def grown(self, listing: Listing) -> Self:
         return type(self)(counts=np.pad(self.counts, (0, len(listing) - len(self))))

@@ -40,7 +40,7 @@ SENTENCES = (
     Sentence("In ", DESTINATION, ", where you were looking"),
     Sentence("Travellers to ", DESTINATION, " also go here"),
     Sentence("Suits travellers with tastes like yours"),
-    Sentence("The kind of trip that you have chosen before"),
+    Sentence("The kind of trip that has interested you"),
 )
 ON_OFFER, NEW, CHOSEN, LOCAL_FAVOURITE, FAVOURITE, TRENDING, BOOKED, BROWSED = range(8)
 TOGETHER, AFTER, ALIKE, BEEN, LOOKING, ROUTE, TASTE, THEME = range(8, 16)

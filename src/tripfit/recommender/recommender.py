@@ -20,7 +20,7 @@ from tripfit.recommender import als
 from tripfit.recommender.auto.model import Auto
 from tripfit.recommender.auto.signals import FitAls
 from tripfit.recommender.candidates import Filters, Terms, Wishes, granted, select, why_nothing
-from tripfit.recommender.history import Histories, with_events
+from tripfit.recommender.history import with_events
 from tripfit.recommender.ledger import Ledger
 from tripfit.recommender.links import offsets_of
 from tripfit.recommender.listing import Listing, described
@@ -28,7 +28,7 @@ from tripfit.recommender.output import Shortlist, as_frame, as_shortlist
 from tripfit.recommender.paper import Paper
 from tripfit.recommender.popular import Popular
 from tripfit.recommender.reasons import Demand
-from tripfit.recommender.scorer import Asking, Judgement, Listed, Scene
+from tripfit.recommender.scorer import Asking, Judgement, Listed, Scene, Scorer
 from tripfit.recommender.shelf import PRICE, Shelf
 from tripfit.recommender.showcase import Showcase
 from tripfit.recommender.similar import likeness
@@ -99,7 +99,7 @@ class Recommender(Stored, kw_only=True):
         events: Sequence[Event] = (),
         reasons: bool = True,
     ) -> Iterator[pl.DataFrame]:
-        """The best ``k`` items for each row of ``queries``, or for everyone, in frames of whole lists.
+        """The best ``k`` items for each query, or for everyone, in frames of whole lists.
 
         A query has a ``user_id`` and may have its own ``destination``, ``max_price`` and
         ``max_days``, which narrow the ``filters``. Ties go to the item whose id sorts first.
@@ -141,10 +141,9 @@ class Recommender(Stored, kw_only=True):
     ) -> Shortlist:
         """What ``recommend`` gives one traveller, without the cost of a table."""
         _require_length(k)
-        asking = self._asking(self._number(user_id), events, filters.include_booked)
-        picks = self._showcase.pick(
-            asking, Wishes.of(filters, self.shelf.listing), filters, k, explain
-        )
+        asking = self._asking(self._numbers([user_id]), events, filters.include_booked)
+        wishes = Wishes.of(filters, self.shelf.listing)
+        picks = self._showcase.pick(asking, wishes, filters, k, explain)
         names = self.scorer.term_names if explain else None
         return as_shortlist(picks, self.shelf, self.demand, bool(asking.strangers[0]), names)
 
@@ -156,7 +155,7 @@ class Recommender(Stored, kw_only=True):
         prices: ArrayLike | None = None,
         days: ArrayLike | None = None,
     ) -> Doubles:
-        """Scores for any items, booked or unknown. A price or length that is NaN is the catalogue's."""
+        """Scores for any items, booked or unknown. A NaN price or length is the catalogue's."""
         listed = self._listed(item_ids, NO_FILTERS, prices, days)
         return np.asarray(self._judge(user_id, events, listed, repeats=True).scores[0])
 
@@ -168,9 +167,8 @@ class Recommender(Stored, kw_only=True):
         filters: Filters = NO_FILTERS,
     ) -> pl.DataFrame:
         """``item_id``, the ``score`` that ``recommend`` gives it, and terms that add up to that."""
-        judged = self._judge(
-            user_id, events, self._listed(item_ids, filters), filters.include_booked
-        )
+        listed = self._listed(item_ids, filters)
+        judged = self._judge(user_id, events, listed, filters.include_booked)
         terms = dict(zip(self.scorer.term_names, judged.terms[:, 0].astype(float), strict=True))
         ids = pl.Series(item_ids, dtype=pl.String)
         return pl.DataFrame({"item_id": ids, "score": judged.scores[0], **terms})
@@ -256,19 +254,15 @@ class Recommender(Stored, kw_only=True):
         standings = self.demand.standings(self.shelf.listing.places[:-1])
         return Showcase(self.shelf, self._scene, self.scorer, standings)
 
-    def _number(self, user_id: str | None) -> Ints:
-        return self._numbers([user_id])
-
     def _numbers(self, user_ids: Sequence[str | None] | pl.Series) -> Ints:
         if len(user_ids) > 1:
             return self.ledger.users.encode(pl.Series(user_ids, dtype=pl.String))
         known = self.ledger.users.row_of
-        return np.array(
-            [UNKNOWN if id_ is None else known.get(id_, UNKNOWN) for id_ in user_ids], "i"
-        )
+        numbers = [UNKNOWN if id_ is None else known.get(id_, UNKNOWN) for id_ in user_ids]
+        return np.array(numbers, np.int32)
 
     def _asking(self, users: Ints, events: Sequence[Event], repeats: bool) -> Asking:
-        histories: Histories = self.ledger.take(users)
+        histories = self.ledger.take(users)
         if events:
             histories = with_events(histories, events, self.shelf)
         return Asking(histories, histories.evidence(self.prior, self.shelf.listing), repeats)
@@ -292,10 +286,9 @@ class Recommender(Stored, kw_only=True):
     def _judge(
         self, user_id: str | None, events: Sequence[Event], listed: Listed, repeats: bool
     ) -> Judgement:
-        profile = self.scorer.profile(
-            self._scene, self._asking(self._number(user_id), events, repeats)
-        )
-        return self.scorer.judge(profile, self._scene, listed)
+        scorer: Scorer = self.scorer
+        asking = self._asking(self._numbers([user_id]), events, repeats)
+        return scorer.judge(scorer.profile(self._scene, asking), self._scene, listed)
 
 
 def _require_length(k: int) -> None:

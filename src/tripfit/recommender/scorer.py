@@ -33,7 +33,7 @@ class Asking(NamedTuple):
     @property
     def strangers(self) -> Bools:
         """Those about whom nothing is known."""
-        return self.histories.offsets[1:] == self.histories.offsets[:-1]
+        return np.asarray(self.histories.offsets[1:] == self.histories.offsets[:-1])
 
     def take(self, travellers: Longs) -> "Asking":
         return Asking(self.histories.take(travellers), self.evidence[travellers], self.repeats)
@@ -122,7 +122,7 @@ class Scorer(Stored, kw_only=True, tag_field="kind"):
         raise NotImplementedError
 
     def retrieve(self, profile: Any, packed: Any, stock: Stock, wishes: Wishes, k: int) -> Ints:
-        """At least ``k`` products for each traveller, padded with -1, that hold their best ``k``."""
+        """Each traveller's shortlist: at least ``k`` products, padded with -1."""
         raise NotImplementedError
 
     def judge(self, profile: Any, scene: Scene, listed: Listed) -> Judgement:

@@ -35,4 +35,4 @@ def likeness(
 
 def _closeness(costs: Floats, product: int) -> Floats:
     logs = np.log(np.maximum(costs, 1e-30))  # what is free is close only to what is free
-    return np.nan_to_num(np.exp(-(((logs - logs[product]) / LOG_SPREAD) ** 2) / 2))
+    return np.asarray(np.nan_to_num(np.exp(-(((logs - logs[product]) / LOG_SPREAD) ** 2) / 2)))

@@ -25,6 +25,7 @@ def clues_of(
 ) -> list[Clue]:
     """Each clue has the strength of its terms where its sentence is true, and otherwise none."""
     flat = cells[0] * listed.products.shape[1] + cells[1]
+    likeness = features[f.STRONGEST][f.LINKS.index("alike")].take(flat)
     features = features.reshape(len(features), -1)[f.FACTORS : f.LINKED.stop].take(flat, axis=1)
     parts = features * weights.T[f.FACTORS :].take(cells[0], axis=1)
     strongest = [sources.take(flat) for sources in strongest]
@@ -42,7 +43,7 @@ def clues_of(
         Clue(reasons.AFTER, linked[after], strongest[after]),
         Clue(
             reasons.ALIKE,
-            linked[alike] * (sums[alike].max(axis=0) > LEAST_LIKENESS),
+            linked[alike] * (likeness > LEAST_LIKENESS),
             strongest[alike],
         ),
         Clue(reasons.BEEN, (booked[been] + booked[route]) * (sums[been, PLAIN] > 0), here),

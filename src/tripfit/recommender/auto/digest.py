@@ -22,6 +22,21 @@ FADING = 0.7
 CONFIDENCE = 10.0
 
 
+class RatingScale(NamedTuple):
+    """The mean and the standard deviation of the log's ratings."""
+
+    usual: float
+    spread: float
+
+    @classmethod
+    def of(cls, histories: Histories) -> "RatingScale":
+        ratings = histories.ratings[~np.isnan(histories.ratings)].astype(np.float64)
+        return cls(float(ratings.mean()), float(ratings.std()) or 1.0) if ratings.size else UNRATED
+
+
+UNRATED = RatingScale(0.0, 1.0)
+
+
 class Digest(NamedTuple):
     """A run of distinct products for each traveller, latest first."""
 
@@ -35,19 +50,18 @@ class Digest(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, histories: Histories, size: int, usual_rating: float = 0.0) -> "Digest":
+    def of(cls, histories: Histories, size: int, scale: RatingScale = UNRATED) -> "Digest":
         """``size`` is the number of products."""
         room = len(histories.products)
-        digest = cls(
-            np.zeros(histories.size + 1, np.int64),
-            np.empty(room, np.int32),
-            np.empty(room, np.int64),
-            np.zeros(room, np.float32),
-            np.zeros((room, LANES), np.float32),
+        offsets, slots = np.zeros(histories.size + 1, np.int64), np.zeros(size, np.int32)
+        products, entries = np.empty(room, np.int32), np.empty(room, np.int64)
+        intents, weights = np.zeros(room, np.float32), np.zeros((room, LANES), np.float32)
+        read = (histories.products, histories.times, histories.ratings, histories.intents)
+        _digest(
+            histories.offsets, *read, *scale, slots, offsets, products, entries, intents, weights
         )
-        columns = (histories.products, histories.times, histories.ratings, histories.intents)
-        _digest(histories.offsets, *columns, usual_rating, np.zeros(size, np.int32), *digest)
-        return cls(digest.offsets, *(column[: digest.offsets[-1]] for column in digest[1:]))
+        stop = offsets[-1]
+        return cls(offsets, products[:stop], entries[:stop], intents[:stop], weights[:stop])
 
     def pairs(self) -> Sparse:
         """Each product with its confidence for ALS."""
@@ -62,6 +76,7 @@ def _digest(
     ratings: Floats,
     shown: Floats,
     usual_rating: float,
+    rating_spread: float,
     slots: Ints,
     offsets: Longs,
     products: Ints,
@@ -99,7 +114,7 @@ def _digest(
                     booked += 1
                     weights[row, PLAIN] = 1
                     if not math.isnan(ratings[entry]):
-                        weights[row, LIKED] = ratings[entry] - usual_rating
+                        weights[row, LIKED] = (ratings[entry] - usual_rating) / rating_spread
             intents[row] = max(intents[row], shown[entry])
         for row in range(start, stop):
             if booked:

@@ -1,4 +1,4 @@
-"""The features of a traveller and a product. Each is a product's own, a dot product or a link sum."""
+"""The features of a traveller and a product: the product's own, dot products and link sums."""
 
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, signals: Signals, scene: Scene, asking: Asking) -> "Profile":
         histories = asking.histories
-        digest = Digest.of(histories, len(scene.listing), signals.usual_rating)
+        digest = Digest.of(histories, len(scene.listing), signals.rating_scale)
         lengths = digest.offsets[1:] - digest.offsets[:-1]
         known = (lengths > 0) | asking.evidence.any(axis=1)
         logs = np.log(np.maximum(lengths, 1))

@@ -17,7 +17,7 @@ NEWCOMER_SHARE = 0.1
 
 
 class Fold(NamedTuple):
-    """What is known: all up to ``end``, less one product of each traveller if there is a ``salt``."""
+    """A log that is ``cut`` at ``end`` or, with a ``salt``, lacks a product of each traveller."""
 
     end: int
     cut: bool = False

@@ -92,9 +92,10 @@ class Auto(Scorer, kw_only=True, tag="auto"):
         costs = cost_columns(scene.prior.terms, prices, days, scene.listing.norms[places])
         own = (signals.product_terms[:, products], signals.place_terms[:, places])
         own_terms = np.vstack([*own, costs[: len(COMMON_TERMS)]])
-        bias, seasoned, stranger = sum(
-            w[:, None] * t for w, t in zip(linear.T, own_terms, strict=False)
-        )
+        totals = np.zeros((len(linear), len(products)), np.float32)
+        for weights, term in zip(linear.T[: f.COMMON.stop], own_terms, strict=True):
+            totals += weights[:, None] * term
+        bias, seasoned, stranger = totals
         latent = (signals.factors[products], scene.content.themes[products])
         vectors = np.column_stack(
             [*latent, signals.styles[products], seasoned, stranger - bias, costs.T]
@@ -162,7 +163,8 @@ def _interleaved(tables: list[Sparse]) -> Sparse:
     shifts = offsets_of(np.array([len(table.columns) for table in tables]))
     bounds = np.array([table.offsets for table in tables]).T + shifts[:-1]
     offsets, rows = runs(bounds[:-1].ravel(), bounds[1:].ravel())
-    columns, values = (np.concatenate([table[at] for table in tables]) for at in (1, 2))
+    columns = np.concatenate([table.columns for table in tables])
+    values = np.concatenate([table.values for table in tables])
     return Sparse(offsets, columns[rows], values[rows])
 
 

@@ -32,7 +32,7 @@ def ease_size(products: int, bookings: int) -> int:
     return MOST_PRODUCTS if bookings < LARGE_LOG else MOST_PRODUCTS // 2
 
 
-def head_of(counts: Doubles, most: int) -> Longs:
+def head_of(counts: NDArray[Any], most: int) -> Longs:
     """The numbers of the ``most`` highest positive counts, in rising order of number."""
     return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
 
@@ -89,7 +89,7 @@ def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
     return _pruned(weights, head, size, most)
 
 
-def routes(counts: Floats, booked: Doubles, head: Longs, size: int, most: int) -> Links:
+def routes(counts: Floats, booked: NDArray[Any], head: Longs, size: int, most: int) -> Links:
     """The log of how much likelier than chance a traveller to one destination is to choose another.
 
     ``booked`` counts travellers once for each product, and the diagonal of ``counts`` once for each
@@ -113,7 +113,7 @@ def routes(counts: Floats, booked: Doubles, head: Longs, size: int, most: int) -
 
 
 def _denoised_lifts(pairs: Doubles, totals: Doubles) -> Doubles:
-    """Keep only the patterns in the counts that stand out from Poisson noise, by their eigenvalues."""
+    """Keep only those patterns in the counts whose eigenvalues stand out from Poisson noise."""
     pull = totals
     for _ in range(20):  # so that pull ⊗ pull, without its diagonal, has these totals
         pull = np.sqrt(pull * totals / np.maximum(pull.sum() - pull, 1e-9))
@@ -125,7 +125,7 @@ def _denoised_lifts(pairs: Doubles, totals: Doubles) -> Doubles:
     sizes *= 1 - noise / np.maximum(sizes**2, noise)
     smooth = np.maximum(expected + (patterns * sizes) @ patterns.T * deviations, expected / 5)
     lifts = np.log((smooth + 1) / (expected + 1))
-    return np.where(pairs > 0, lifts, np.minimum(lifts, 0))
+    return np.asarray(np.where(pairs > 0, lifts, np.minimum(lifts, 0)))
 
 
 def _pruned(weights: NDArray[Any], head: Longs, size: int, most: int) -> Links:

@@ -34,8 +34,8 @@ class Refiner(Stored, kw_only=True):
         require(self.biases.shape == self.outer.shape == (HIDDEN,), "weights by hidden unit")
 
     def adjustment(self, features: Floats) -> Floats:
-        """What to add to each weighted sum. Its bits do not depend on the batch, as BLAS's would."""
-        adjustment = np.float32(self.stretch) * features[SUM]
+        """What to add to each weighted sum. Unlike BLAS, the kernel rounds alike in any batch."""
+        adjustment: Floats = np.float32(self.stretch) * features[SUM]
         scratch = np.zeros((len(self.inputs), features.shape[2] + _TOGETHER), np.float32)
         layers = (self.inner, self.biases, self.outer)
         _add_network(features, self.inputs, self.centres, self.scales, *layers, scratch, adjustment)

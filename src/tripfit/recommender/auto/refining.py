@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Bools, Doubles, Floats
+from tripfit.data.arrays import Bools, Doubles, Floats, Longs
 from tripfit.recommender.auto.features import SUM
 from tripfit.recommender.auto.logit import softmax
 from tripfit.recommender.auto.refiner import HIDDEN, Refiner, squash
@@ -41,7 +41,7 @@ class _Examples(NamedTuple):
     offsets: Floats
     chosen: Floats
 
-    def take(self, lists: Bools) -> "_Examples":
+    def take(self, lists: Bools | Longs) -> "_Examples":
         return _Examples(*(column[lists] for column in self))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tripfit.data.arrays import Floats, Ints, Longs, Stored, require
 from tripfit.recommender import als
 from tripfit.recommender.auto import neighbours
-from tripfit.recommender.auto.digest import Digest
+from tripfit.recommender.auto.digest import Digest, RatingScale
 from tripfit.recommender.auto.trends import PLACE_TERMS, PRODUCT_TERMS, STYLES, Tally
 from tripfit.recommender.history import Histories
 from tripfit.recommender.links import Links
@@ -34,7 +34,7 @@ class Signals(Stored, kw_only=True):
     ease: Links
     sequels: Links
     routes: Links
-    usual_rating: float
+    rating_scale: RatingScale
     end: int
 
     def __post_init__(self) -> None:
@@ -55,8 +55,8 @@ class Signals(Stored, kw_only=True):
     ) -> "Signals":
         """Learn from a log that ends at ``end``."""
         size, n_places, places = len(listing), len(listing.destinations), listing.places
-        digest = Digest.of(histories, size)
-        tally = Tally.of(histories, digest, size + 1, end)
+        digest, scale = Digest.of(histories, size), RatingScale.of(histories)
+        tally = Tally.of(histories, digest, size + 1, end, scale)
         travellers = tally.travellers[:-1]
         head = neighbours.head_of(travellers, neighbours.ease_size(size, len(digest.products)))
         by_place = np.bincount(places + 1, tally.travellers, n_places + 1)[1:]
@@ -74,7 +74,7 @@ class Signals(Stored, kw_only=True):
             routes=neighbours.routes(
                 destinations, by_place, hubs, n_places, min(most // 2, MOST_ROUTES)
             ),
-            usual_rating=tally.usual_rating,
+            rating_scale=scale,
             end=end,
         )
 

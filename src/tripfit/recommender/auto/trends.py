@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Ints
-from tripfit.recommender.auto.digest import Digest
+from tripfit.recommender.auto.digest import Digest, RatingScale
 from tripfit.recommender.history import DAY, NO_TIME, Histories
 from tripfit.recommender.links import owners_of
 
@@ -44,17 +44,19 @@ class Tally(NamedTuple):
     regulars: Doubles  # those who booked something else too
     lengths: Doubles  # logs of the lengths of their histories
     rated: Doubles
-    ratings: Doubles
+    ratings: Doubles  # in standard deviations above the usual
     last_years: Doubles
     in_season: Doubles
     oldest: Doubles  # the ages in days of the first and the latest booking
     newest: Doubles
 
     @classmethod
-    def of(cls, histories: Histories, digest: Digest, size: int, end: int) -> "Tally":
+    def of(
+        cls, histories: Histories, digest: Digest, size: int, end: int, scale: RatingScale
+    ) -> "Tally":
         products = digest.products.astype(np.intp)
         lengths = np.diff(digest.offsets)[owners_of(digest.offsets)]
-        ratings = histories.ratings[digest.entries]
+        ratings = (histories.ratings[digest.entries] - scale.usual) / scale.spread
         rated = np.flatnonzero(~np.isnan(ratings))
         ages = np.clip((end - histories.times[digest.entries]) // DAY, 0, OLDEST)
 
@@ -80,10 +82,6 @@ class Tally(NamedTuple):
             newest=newest.astype(np.float64),
         )
 
-    @property
-    def usual_rating(self) -> float:
-        return float(self.ratings.sum() / max(self.rated.sum(), 1))
-
     def product_terms(self, end: int) -> Floats:
         """``PRODUCT_TERMS`` × products."""
         booked, timed = self.travellers > 0, end > NO_TIME
@@ -97,7 +95,7 @@ class Tally(NamedTuple):
             np.exp(-self.oldest / YOUTH) * booked * timed,
             np.log1p(self.newest / 7) * booked,
             ~booked,
-            (self.ratings - self.usual_rating * self.rated) / (self.rated + RATING_STRENGTH),
+            self.ratings / (self.rated + RATING_STRENGTH),
             _lift(self.in_season, self.last_years),
         ]
         return np.array(terms, np.float32)
@@ -106,7 +104,7 @@ class Tally(NamedTuple):
         """``PLACE_TERMS`` × destinations, and last a column for no destination."""
 
         def total(values: Doubles) -> Doubles:
-            return np.bincount(places + 1, values, count + 1)[1:]
+            return np.bincount(places + 1, values, count + 1)[1:].astype(np.float64)
 
         terms = np.zeros((len(PLACE_TERMS), count + 1), np.float32)
         if count:
@@ -122,10 +120,10 @@ class Tally(NamedTuple):
 
 def _relative(counts: Doubles, smoothing: float = 0.5) -> Doubles:
     mean = counts.sum() / max(np.count_nonzero(counts), 1)
-    return np.log((counts + smoothing) / (mean + smoothing))
+    return np.asarray(np.log((counts + smoothing) / (mean + smoothing)))
 
 
 def _lift(part: Doubles, whole: Doubles, strength: float = 3.0) -> Doubles:
     """The log of how much more than its share of ``part`` each has."""
     expected = whole * part.sum() / max(whole.sum(), 1e-9)
-    return np.log((part + strength) / (expected + strength))
+    return np.asarray(np.log((part + strength) / (expected + strength)))

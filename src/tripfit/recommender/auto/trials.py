@@ -53,7 +53,7 @@ class Trial(NamedTuple):
         returning: bool,
         most: int,
     ) -> "Trial":
-        """At most ``most`` travellers who have a hidden booking, and a known one if ``returning``."""
+        """Up to ``most`` travellers with a hidden booking, and a known one if ``returning``."""
         everyone, known = sample.histories, fold.known(sample)
         n_known = np.diff(offsets_of(known)[everyone.offsets])
         suits = (n_known < np.diff(everyone.offsets)) & ((n_known > 0) == returning)
@@ -107,8 +107,8 @@ class Trial(NamedTuple):
         """The scores of each traveller's best ``k``, their kinds, and what they chose of those."""
         listed = self.retrieve(weights, k)
         judged = self.model(weights).judge(self.profile, self.scene, listed)
-        products, scores, _ = (array[:, :k] for array in listed.best(judged.scores))
-        return scores, self.profile.kinds, self.chosen(products)
+        products, scores, _ = listed.best(judged.scores)
+        return scores[:, :k], self.profile.kinds, self.chosen(products[:, :k])
 
     def shortlists(self, weights: Weights, filtered: bool, seed: int) -> Shortlists:
         """The shortlists that hold something which was then booked.
@@ -118,7 +118,7 @@ class Trial(NamedTuple):
         share = FILTERED if filtered else 1
         asked = self.where(draws(self.keys + self.answers[:, 0], seed + 1) < share)
         products = asked.retrieve(weights, REFINED, filtered).products
-        hit = asked.chosen(products).any(axis=1)
+        hit = np.asarray(asked.chosen(products).any(axis=1))
         asked, products = asked.where(hit), products[hit]
         listed = self.listed(products)
         _, features = self.model(weights).judge_with_features(asked.profile, self.scene, listed)
