@@ -133,7 +133,8 @@ def _slope(owners: Longs, premiums: Doubles, log_prices: Doubles) -> float:
     """Regress price on premium within travellers. With no evidence they go along with all of it."""
     means = np.bincount(owners, premiums)[owners] / np.bincount(owners)[owners]
     moves = premiums - means
-    return float(np.clip((moves @ log_prices + 1) / (moves @ moves + 1), 0, 1))
+    # Not with ``@``: BLAS would round by its thread count.
+    return float(np.clip(((moves * log_prices).sum() + 1) / ((moves**2).sum() + 1), 0, 1))
 
 
 class _Split(NamedTuple):
