@@ -96,7 +96,8 @@ def time_als(data, factors):
     fitted, seconds = shortest_round(
         lambda: als.fit(*runs, matrix.shape[1], factors, ITERATIONS, PENALTY, seed=0)
     )
-    # The same objective: irspack adds alpha0 to each confidence.
+    # The same objective, as irspack adds alpha0 to each confidence. Each side keeps its own solver:
+    # three plain conjugate-gradient steps a row there, two whitened ones here.
     options = {"alpha0": 1.0, "reg": PENALTY, "nu": 0.0, "loss_type": "ORIGINAL"}
     matrix.data -= 1
     peer = IALSRecommender(matrix, factors, n_threads=thread_count(), **options)

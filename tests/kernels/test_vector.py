@@ -4,7 +4,7 @@ import pytest
 from tripfit.kernels import vector as v
 from tripfit.kernels.jit import kernel
 from tripfit.kernels.vector import LANES
-from tripfit.kernels.vector_math import exp, log
+from tripfit.kernels.vector_math import exp
 
 
 @kernel
@@ -16,11 +16,9 @@ def row_arithmetic(left, right, out, width):
 
 
 @kernel
-def exp_and_log(values, exps, logs):
+def exponentiate(values, exps):
     for start in range(0, len(values), LANES):
-        powers = exp(v.load(values, start, LANES))
-        v.store(exps, start, powers)
-        v.store(logs, start, log(powers))
+        v.store(exps, start, exp(v.load(values, start, LANES)))
 
 
 @kernel
@@ -39,18 +37,17 @@ def test_operators_work_lane_by_lane_at_any_width(columns):
     assert dot == pytest.approx(a @ b, rel=1e-6)
 
 
-def test_exp_and_log_are_accurate_over_their_whole_range():
+def test_exp_is_accurate_over_its_whole_range():
     values = np.linspace(-87, 87, 16_000, dtype=np.float32)
-    exps, logs = np.empty_like(values), np.empty_like(values)
-    exp_and_log(values, exps, logs)
+    exps = np.empty_like(values)
+    exponentiate(values, exps)
     np.testing.assert_allclose(exps, np.exp(values.astype(float)), rtol=4e-7)
-    np.testing.assert_allclose(logs, np.log(exps.astype(float)), rtol=3e-7, atol=1e-7)
 
 
 def test_exp_saturates_and_keeps_nan():
     values = np.resize(np.float32([-np.inf, np.inf, np.nan, 0]), LANES)
     exps = np.empty_like(values)
-    exp_and_log(values, exps, np.empty_like(values))
+    exponentiate(values, exps)
     np.testing.assert_allclose(exps[:4], [np.exp(-87), np.exp(87), np.nan, 1], rtol=1e-6)
 
 

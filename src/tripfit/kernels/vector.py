@@ -296,9 +296,8 @@ def _conversion(instruction: str, element: Any) -> Callable[..., Any]:
     return _primitive(convert)
 
 
-#: Between float32 and int32 lanes, by value. ``to_int`` truncates, and needs a value that fits.
+#: Float32 lanes truncated to int32, in which they must fit.
 to_int = _conversion("fptosi", types.int32)
-to_float = _conversion("sitofp", types.float32)
 #: The same bits, read as the other type.
 as_int = _conversion("bitcast", types.int32)
 as_float = _conversion("bitcast", types.float32)

@@ -1,9 +1,9 @@
-"""Elementary functions of float32 vectors, good to a few units in the last place."""
+"""The exponential of a float32 vector, good to a few units in the last place."""
 
 import math
 
 from tripfit.kernels.jit import subroutine
-from tripfit.kernels.vector import Vector, as_float, as_int, fma, select, to_float
+from tripfit.kernels.vector import Vector, as_float, as_int, fma, select
 
 _LN2 = math.log(2)
 #: ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
@@ -11,13 +11,6 @@ _LN2_HIGH = 355 / 512
 _LN2_LOW = _LN2 - _LN2_HIGH
 #: Adding this rounds a float32 to a whole number, which is left in the lowest bits.
 _ROUNDER = 1.5 * 2**23
-_BITS_OF_ROOT_HALF = 0x3F3504F3
-
-
-@subroutine
-def at_least(x: Vector, floor: Vector) -> Vector:
-    """The greater of the two in each lane. A NaN in ``x`` stays."""
-    return select(x < floor, floor, x)
 
 
 @subroutine
@@ -30,15 +23,3 @@ def exp(x: Vector) -> Vector:
     series = fma(fma(fma(rest, 1 / 720, 1 / 120), rest, 1 / 24), rest, 1 / 6)
     series = fma(fma(fma(series, rest, 0.5), rest, 1.0), rest, 1.0)
     return series * as_float((as_int(rounded) + 127) << 23)
-
-
-@subroutine
-def log(x: Vector) -> Vector:
-    """ln x, for x positive, finite and normal."""
-    shifted = as_int(x) + (0x3F800000 - _BITS_OF_ROOT_HALF)
-    twos = to_float((shifted >> 23) - 127)
-    rest = as_float((shifted & 0x7FFFFF) + _BITS_OF_ROOT_HALF)  # x = 2^twos·rest, rest near 1
-    ratio = (rest - 1.0) / (rest + 1.0)  # ln rest = 2 artanh ratio
-    square = ratio * ratio
-    series = fma(fma(fma(square, 2 / 7, 2 / 5), square, 2 / 3), square, 2.0)
-    return fma(twos, _LN2, series * ratio)

@@ -111,10 +111,6 @@ class FactorModel(Stored):
         return self.recipe.loss
 
     @property
-    def epochs(self) -> int:
-        return self.recipe.epochs
-
-    @property
     def similarity(self) -> Similarity:
         return self.recipe.similarity(self.scale.dimensions)
 
