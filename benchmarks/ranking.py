@@ -89,7 +89,7 @@ def simulated_split() -> Iterator[Split]:
     cutoff = log.searches.lists["timestamp"].quantile(0.75, "lower")
     bookings = dataset.bookings.filter(pl.col("timestamp") < cutoff)
     train = replace(dataset, bookings=bookings, searches=log.searches.before(cutoff))
-    test = log.searches.since(cutoff)
+    test = log.searches.select(pl.col("timestamp") >= cutoff)
     # With the gain 2^grade − 1, an item's gain is then its planted relevance.
     yield Split(
         train, test, np.log2(1 + log.truth["relevance"].to_numpy()[-test.impressions.height :])
