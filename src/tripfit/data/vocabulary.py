@@ -9,6 +9,9 @@ from xxhash import xxh3_64_intdigest
 from tripfit.data.arrays import Ints, Longs
 
 UNKNOWN = -1
+#: Ids become Python objects to be hashed, so this many bound the memory.
+_KEYS_AT_ONCE = 1 << 20
+_REPEATS_SAMPLE = 1 << 14
 
 
 class Vocabulary:
@@ -53,6 +56,22 @@ def stable_key(text: str) -> int:
 
 def stable_keys(ids: pl.Series) -> Longs:
     """``stable_key`` of each id; ``UNKNOWN`` for a null."""
-    vocabulary = Vocabulary(ids.drop_nulls().unique())
-    keys = np.array([*map(stable_key, vocabulary.ids.to_list()), UNKNOWN], dtype=np.int64)
-    return keys[vocabulary.encode(ids)]
+    keys = np.full(len(ids), UNKNOWN, np.int64)
+    for start in range(0, len(ids), _KEYS_AT_ONCE):
+        piece = ids.slice(start, _KEYS_AT_ONCE).cast(pl.String)
+        known = piece.drop_nulls()
+        head = known.head(_REPEATS_SAMPLE)
+        if head.n_unique() < len(head) / 2:  # then hashing each id once is worth a join
+            distinct = Vocabulary(known.unique())
+            hashed = _hashed(distinct.ids)[distinct.encode(known)]
+        else:
+            hashed = _hashed(known)
+        keys[start : start + len(piece)][piece.is_not_null().to_numpy()] = hashed
+    return keys
+
+
+def _hashed(ids: pl.Series) -> Longs:
+    digests = np.fromiter(
+        map(xxh3_64_intdigest, ids.cast(pl.Binary).to_list()), np.uint64, len(ids)
+    )
+    return (digests >> 1).astype(np.int64)

@@ -62,6 +62,10 @@ def rankings(
         notices.warning(f"Left out {sold_out:,} rows that are marked as not available.")
     sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
     lists = scored.with_columns(keep_order=sorted_by_visitor)
+    if sorted_by_visitor.any():
+        # The order that a visitor chose is the one that they were shown.
+        chosen = pl.when("keep_order").then("position")
+        lists = lists.sort(pl.lit(searches.list_rows), chosen, nulls_last=True, maintain_order=True)
     arranged = arrange_table(policy, lists, "list_id", ranker.examination, seed)
     return arranged.select(*RANKED, *_drawn(policy))
 

@@ -15,6 +15,7 @@ from tripfit.data.challenge import submission
 from tripfit.data.searches import read_searches
 from tripfit.data.sources import Source
 from tripfit.errors import DataError, SettingsError
+from tripfit.market.listed import ListedTerms
 from tripfit.market.policy import Policy
 from tripfit.model import batch
 from tripfit.model.arguments import (
@@ -48,6 +49,7 @@ class Model(Stored, kw_only=True):
 
     recommender: Recommender | None
     ranker: Ranker
+    listed: ListedTerms
     #: How the training files were read. Later files are read the same way.
     reading: ReadSettings
     settings: TrainSettings
@@ -135,7 +137,9 @@ class Model(Stored, kw_only=True):
         asked, history = as_visit(items, events, explain=explain, **request)
         chosen = resolve(read_config(config, "rank"), {"policy": policy}).policy
         return _as_frame(
-            rank_list(self.ranker, self.recommender, asked, history, None, chosen, seed)
+            rank_list(
+                self.ranker, self.recommender, asked, history, None, chosen, seed, None, self.listed
+            )
         )
 
     def rank_searches(
@@ -162,7 +166,9 @@ class Model(Stored, kw_only=True):
                 "the caller's order. Train with --searches to learn from clicks."
             )
         seed = settled.training.seed
-        ranked = batch.rankings(self.ranker, self.recommender, log, settled.policy, seed)
+        ranked = batch.rankings(
+            self.ranker, self.recommender, log, settled.policy, seed, self.listed
+        )
         if format == "table":
             return ranked
         if not self.reading.challenge:
@@ -214,16 +220,16 @@ class Model(Stored, kw_only=True):
         if bookings is None and catalog is None:
             return self
         reading = resolve(config, options, reading=self.reading).reading
-        recommender, ranker = self.recommender, self.ranker
+        recommender, ranker, listed = self.recommender, self.ranker, self.listed
         if catalog is not None:
             today = read_catalog(catalog, reading)
             recommender = recommender and recommender.with_catalog(today)
-            ranker = ranker.with_catalog(today)
+            ranker, listed = ranker.with_catalog(today), ListedTerms.of(today)
         if bookings is not None:
             new = read_bookings(bookings, reading, keep_cancelled=True)
             recommender = recommender and recommender.with_bookings(new)
             ranker = ranker.with_bookings(new)
-        return replace(self, recommender=recommender, ranker=ranker)
+        return replace(self, recommender=recommender, ranker=ranker, listed=listed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If this is interrupted, an older file at ``path`` stays whole."""

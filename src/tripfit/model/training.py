@@ -9,6 +9,7 @@ from tripfit.data.sources import Source
 from tripfit.data.tables import Dataset
 from tripfit.errors import DataError
 from tripfit.kernels.threads import limit_threads
+from tripfit.market.listed import ListedTerms
 from tripfit.model.model import Model
 from tripfit.model.options import Config, Options, read_config, resolve
 from tripfit.ranker.ranker import Ranker
@@ -62,6 +63,7 @@ def fit(dataset: Dataset, reading: ReadSettings, settings: TrainSettings) -> Mod
     return Model(
         recommender=recommender,
         ranker=Ranker.fit(dataset, recommender, settings),
+        listed=ListedTerms.of(dataset.catalog),
         reading=dataset.reading(reading),
         settings=settings,
         trained_at=datetime.now(UTC),
