@@ -101,6 +101,14 @@ def test_the_log_has_both_positions_and_the_true_propensities(start, items, log)
     assert (seen["propensity"] - seen["share"]).abs().max() < 0.05
 
 
+def test_the_policy_finds_margins_in_the_catalogue(start, items):
+    engine = start(policy=Policy(max_relevance_loss=0.3))
+    stated = scores(rank(engine, items, "a", timestamp=at(0)))
+    bare = [replace(item, margin=None) for item in items]
+    assert list(scores(rank(engine, bare, "b", timestamp=at(0)))) == list(stated)
+    assert list(stated) != sorted(stated, key=stated.get, reverse=True)
+
+
 def test_arms_get_their_share_and_their_policy_and_keep_their_visitors(start, items, log):
     arms = {"plain": Arm(weight=3), "revenue": Arm(policy=Policy(max_relevance_loss=0.3))}
 

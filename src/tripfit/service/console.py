@@ -91,7 +91,7 @@ class Console:
         )
         offers = self._engine.state.offers
         ranked = rank_list(
-            model.ranker, model.recommender, request, history, offers, policy, 0, now
+            model.ranker, model.recommender, request, history, offers, policy, 0, now, model.listed
         )
         for entry, row in zip(ranked.items, ranked.shown, strict=True):
             entry.name, entry.days = names.get(entry.item_id), ranked.candidates[row].days

@@ -139,6 +139,7 @@ class Engine:
             policy,
             stable_key(list_id),
             now,
+            model.listed,
         )
         if model.recommender is None:
             self._keep_sample(request)

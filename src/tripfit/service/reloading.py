@@ -113,5 +113,5 @@ def _rehearse(model: Model, policy: Policy) -> None:
     history = b"".join(map(pack_event, events))
     items = [Item(item_id="a", price=1.0), Item(item_id="b", price=2.0)]
     request = RankRequest(session_id="-", user_id="-", items=items, explain=True)
-    rank_list(ranker, recommender, request, history, None, policy, 0)
+    rank_list(ranker, recommender, request, history, None, policy, 0, now, model.listed)
     ranker.session_budget("-", history, recommender)
