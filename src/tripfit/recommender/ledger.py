@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tripfit.data.arrays import Floats, Ints, Longs, Stored, require, require_indices
-from tripfit.data.vocabulary import UNKNOWN, Vocabulary, stable_key, stable_keys
+from tripfit.data.vocabulary import UNKNOWN, Vocabulary, stable_key
+from tripfit.kernels.threads import spans
 from tripfit.recommender.history import NO_TIME, Histories, revised
 from tripfit.recommender.links import offsets_of, runs
 from tripfit.recommender.shelf import PRICE, Shelf
@@ -23,6 +25,7 @@ _BLANKS: dict[str, Any] = {
     "ratings": np.float32(np.nan),
     "keys": np.int64(UNKNOWN),
 }
+_ORDER = ("user", "times", "products")
 
 
 class Ledger(Stored, kw_only=True):
@@ -62,8 +65,11 @@ class Ledger(Stored, kw_only=True):
             prices=_or_listed("price", shelf.money[PRICE], rows),
             days=_or_listed("days", shelf.listing.days, rows),
             ratings=pl.col("rating").cast(pl.Float32),
-            keys=stable_keys(bookings["booking_id"]),
-        ).sort(pl.all())
+            keys=_keys(bookings["booking_id"]),
+        ).sort(_ORDER)
+        tied = pl.all_horizontal(pl.col(_ORDER) == pl.col(_ORDER).shift())
+        if table.select(tied.any()).item():  # seldom, and then row order must still not matter
+            table = table.sort(pl.all())
         offsets = offsets_of(np.bincount(table["user"].to_numpy(), minlength=len(users)))
         columns = {name: table[name].to_numpy(writable=True) for name in _BLANKS}
         return cls._of_runs(users, offsets[:-1], offsets[1:], table.height, columns)
@@ -158,6 +164,14 @@ class Ledger(Stored, kw_only=True):
         everyone = self.everyone() if self.keys is not None else Histories.of([])
         order = np.argsort(everyone.keys)
         return everyone.keys[order], everyone.owners[order], everyone.products[order]
+
+
+def _keys(booking_ids: pl.Series) -> Longs:
+    """As ``stable_keys``, which is slower for ids that never repeat."""
+    keys, given = np.full(len(booking_ids), UNKNOWN, np.int64), booking_ids.drop_nulls()
+    texts = chain.from_iterable(given[a:b].to_list() for a, b in spans(len(given), 65_536))
+    keys[booking_ids.is_not_null().to_numpy()] = np.fromiter(map(stable_key, texts), np.int64)
+    return keys
 
 
 def _or_listed(name: str, listed: NDArray[Any], rows: Ints) -> pl.Expr:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from tripfit.budget.prior import INTERVAL_COLUMNS, Prior
-from tripfit.data.arrays import Doubles, Ints, Longs, Stored, require, require_indices
+from tripfit.data.arrays import Doubles, Ints, Stored, require, require_indices
 from tripfit.data.messages import Event, Offer
 from tripfit.data.tables import Dataset
 from tripfit.data.vocabulary import UNKNOWN
@@ -204,19 +204,6 @@ class Recommender(Stored, kw_only=True):
         columns = dict(zip(INTERVAL_COLUMNS, intervals.T, strict=True))
         counts = np.diff(offsets_of(histories.intents == 1)[histories.offsets])
         return pl.DataFrame({"user_id": ids, "n_bookings": counts, **columns}, nan_to_null=True)
-
-    def evidence(
-        self, user_ids: Sequence[str | None] | pl.Series, before: Longs | None = None
-    ) -> Doubles:
-        """Budget evidence from each traveller's bookings, or from those ``before`` a time each."""
-        histories = self.ledger.take(self._numbers(user_ids))
-        if before is not None:
-            histories = histories.where(histories.times < before[histories.owners])
-        return histories.evidence(self.prior, self.shelf.listing)
-
-    def norm_of(self, destination: str | None) -> float:
-        """The usual log price in a destination, or NaN."""
-        return float(self.shelf.listing.norms[self.shelf.listing.place_of(destination)])
 
     def booking(self, booking_id: str) -> tuple[str, str] | None:
         """The ``user_id`` and ``item_id`` of a booking that the model has."""
