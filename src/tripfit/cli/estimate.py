@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tripfit.evaluation.experiment import ExperimentEstimate
     from tripfit.evaluation.frontier import Frontier
     from tripfit.evaluation.offpolicy import PolicyEstimate
+    from tripfit.model.model import Model
 
 app = typer.Typer(no_args_is_help=True, help="Estimate what a change of policy or model is worth.")
 
@@ -76,13 +77,8 @@ def policy(
     """
     from tripfit.evaluation.offpolicy import estimate_policy
 
-    model = None
-    if target is not None:
-        from tripfit.model.model import load
-
-        model = load(target)
     found = estimate_policy(
-        log, model, uniform=uniform, outcome=outcome, weights=weights, clip=clip, **settings
+        log, _load(target), uniform=uniform, outcome=outcome, weights=weights, clip=clip, **settings
     )
     _print(found)
     _write(found, report, json)
@@ -99,6 +95,9 @@ def ab(
         list[str] | None,
         option("An arm's planned weight. Default: the service's, or equal.", metavar="ARM=N"),
     ] = None,
+    margins: Annotated[
+        Path | None, option("Take missing margins from its catalogue.", "--model", metavar="MODEL")
+    ] = None,
     report: Report = None,
     json: Json = None,
 ) -> None:
@@ -112,9 +111,19 @@ def ab(
         shares = {arm: float(weight) for arm, weight in (s.rsplit("=", 1) for s in share or [])}
     except ValueError:
         raise typer.BadParameter("write it as control=9.", param_hint="--share") from None
-    found = estimate_ab(log, control=control, outcome=outcome, shares=shares, **settings)
+    found = estimate_ab(
+        log, _load(margins), control=control, outcome=outcome, shares=shares, **settings
+    )
     _print(found)
     _write(found, report, json)
+
+
+def _load(path: Path | None) -> "Model | None":
+    if path is None:
+        return None
+    from tripfit.model.model import load
+
+    return load(path)
 
 
 def _print(estimate: "Frontier | PolicyEstimate | ExperimentEstimate") -> None:

@@ -1,7 +1,8 @@
 """The reading of an online experiment: each arm against the control, clustered by visitor."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,9 @@ from tripfit.market.policy import Policy
 from tripfit.metrics import Bootstrap, Interval
 from tripfit.model.options import Config, resolve
 from tripfit.progress import notices
+
+if TYPE_CHECKING:
+    from tripfit.model.model import Model
 
 #: Assignment is called unequal below this p-value, so one sound experiment in a thousand is.
 UNEQUAL_BELOW = 0.001
@@ -77,6 +81,7 @@ class ExperimentEstimate(Estimate, kw_only=True):
 
 def estimate_ab(
     log: "Source | Searches",
+    model: "Model | None" = None,
     *,
     control: str | None = None,
     outcome: Outcome = "clicks",
@@ -88,6 +93,7 @@ def estimate_ab(
 
     ``control`` is by default the arm of that name, or else the first by name. ``shares`` are the
     weights that the arms were meant to have: by default the service's, or else equal ones.
+    ``model`` supplies its catalogue's margins, for items that the log has none for.
     """
     shared.one_of("outcome", outcome, OUTCOMES)
     settings = resolve(config, options)
@@ -97,6 +103,8 @@ def estimate_ab(
         loaded = load_searches(log, Journal(settings.reading))
         searches = loaded.searches
         shares = shares or (loaded.service.arm_weights if loaded.service else None)
+    if model is not None:
+        searches = replace(searches, impressions=model.listed.complete(searches.impressions))
     lists = _list_outcomes(searches, settings.policy)
     plan = _planned_shares(lists, shares or {})
     control = control or ("control" if "control" in plan else next(iter(plan)))
@@ -144,6 +152,12 @@ def _list_outcomes(searches: Searches, policy: Policy) -> pl.DataFrame:
         )
     if outside := searches.lists.height - lists.height:
         notices.info(f"Left out {outside:,} lists that were served outside the experiment.")
+    unpaid = pl.col("booked") & pl.col("margin").is_null() & (not policy.commission)
+    if count := searches.impressions.filter(unpaid).height:
+        notices.warning(
+            f"{count:,} bookings have no margin, and add nothing to revenue. Give --model for its "
+            "catalogue's margins, or set commission in [policy]."
+        )
     totals = searches.impressions.group_by("list_id").agg(
         shared.amount(outcome, policy).sum().alias(outcome) for outcome in OUTCOMES
     )

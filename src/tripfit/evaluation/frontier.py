@@ -109,7 +109,8 @@ def _scored_sample(model: Model, searches: Searches) -> tuple[pl.DataFrame, list
     """The bookable items of the lists that a policy would order."""
     ids = searches.lists.filter(pl.col("sort").is_null())["list_id"]
     sample = ids.gather(np.argsort(stable_keys(ids))[:MOST_LISTS])
-    rows = scored_impressions(model.ranker, model.recommender, searches).filter(
+    scored = scored_impressions(model.ranker, model.recommender, searches)
+    rows = model.listed.complete(scored).filter(
         pl.col("list_id").is_in(sample.implode()), pl.col("available").fill_null(True)
     )
     if rows.is_empty():

@@ -156,7 +156,7 @@ def estimate_policy(
 def _scored(model: "Model", searches: Searches) -> pl.DataFrame:
     from tripfit.model.batch import scored_impressions  # a log alone needs no compiled code
 
-    return scored_impressions(model.ranker, model.recommender, searches)
+    return model.listed.complete(scored_impressions(model.ranker, model.recommender, searches))
 
 
 def _shown(rows: pl.DataFrame) -> pl.DataFrame:
