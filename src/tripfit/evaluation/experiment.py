@@ -61,13 +61,13 @@ class ExperimentEstimate(Estimate, kw_only=True):
                 outcome.capitalize(),
                 name,
                 f"{arm.visitors:,}",
-                f"{arm.outcomes[outcome]:.4g}",
+                f"{arm.outcomes[outcome].value:.4g}",
                 f"{arm.changes[outcome]:+.1%}" if outcome in arm.changes else "",
             )
             for outcome in self.arms[self.control].outcomes
             for name, arm in self.arms.items()
         ]
-        header = ["Outcome", "Arm", "Visitors", "Per list (95% interval)", "Against the control"]
+        header = ["Outcome", "Arm", "Visitors", "Per list", "Against the control"]
         return pl.DataFrame(rows, schema=header, orient="row")
 
     def checks(self) -> list[str]:
