@@ -21,7 +21,7 @@ MIN_LISTS = 100
 SHARE_UNDER_TREES = 0.6
 #: The most rows of the additive fit, and of the trial that counts the trees.
 ADDITIVE_ROWS = 300_000
-TRIAL_ROWS = 1_000_000
+TRIAL_ROWS = 600_000
 
 
 @dataclass(frozen=True)

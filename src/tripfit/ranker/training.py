@@ -56,15 +56,17 @@ def train(dataset: Dataset, searches: Searches, settings: TrainSettings) -> Trai
         plan = make_plan(replace(dataset, searches=sample), settings)
         counts = Counts.of([plan.tally(searches, dataset.bookings)], plan.schedule)
     lessons = plan.lessons(sample, dataset.bookings, counts)
-    _tell(sample, lessons)
+    tell_of(sample, lessons)
     counts = counts.final()
+    del sample
     recipe = choose_recipe(plan, lessons)
     lessons = lessons.select(lessons.instructive)
     forest = grow_forest(plan, recipe, lessons)
     return finish(plan, recipe, forest, counts, plan.ledger(dataset.bookings), lessons)
 
 
-def _tell(sample: Searches, lessons: Lessons) -> None:
+def tell_of(sample: Searches, lessons: Lessons) -> None:
+    """Say which lists were left out of the lessons, and what they cannot teach."""
     if (skipped := int(sample.lists["labelled"].sum()) - len(lessons.lengths)) > 0:
         progress.notices.warning(
             f"The ranker left out {counted(skipped, 'list')} that had no items, or whose visitor "
