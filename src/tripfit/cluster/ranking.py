@@ -91,7 +91,9 @@ def _tally(part: _Part, plan: Kept[Plan]) -> pl.DataFrame:
 def _replay(
     part: _Part, plan: Kept[Plan], counts: Kept[Counts], share: float, scratch: Scratch
 ) -> tuple[Kept[Lessons], int, Lessons]:
-    lessons = plan.cached().lessons(part[0].load(), table_of(part[1]), counts.cached())
+    searches = part[0].load()
+    lessons = plan.cached().lessons(searches, table_of(part[1]), counts.cached())
+    training.tell_of(searches, lessons)
     clicked = lessons.select(lessons.instructive)
     return scratch.keep(clicked), len(clicked.lengths), lessons.select(lessons.luck < share)
 

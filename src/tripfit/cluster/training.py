@@ -13,6 +13,7 @@ from tripfit.cluster.scratch import Hand, Kept
 from tripfit.data.sources import Source
 from tripfit.data.tables import Dataset
 from tripfit.errors import DataError
+from tripfit.market.listed import ListedTerms
 from tripfit.model.model import Model
 from tripfit.ranker.planning import make_plan
 from tripfit.ranker.ranker import Ranker, what_is_lacking
@@ -44,6 +45,7 @@ def train(
     return Model(
         recommender=recommender,
         ranker=ranker,
+        listed=ListedTerms.of(logs.catalog),
         reading=logs.reading,
         settings=settings,
         trained_at=datetime.now(UTC),
