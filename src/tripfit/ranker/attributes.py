@@ -17,9 +17,6 @@ MAX_ATTRIBUTES = 200
 MAX_CATEGORIES = 63
 #: A rarer category is treated as unknown, and so is one that training never saw.
 MIN_CATEGORY_ROWS = 5
-#: A column that is filled on this many rows, nearly all of them clicked, is an outcome.
-MIN_OUTCOME_ROWS = 5
-OUTCOME_PURITY = 0.98
 
 
 class Attribute(Stored, kw_only=True):
@@ -64,12 +61,11 @@ class Attribute(Stored, kw_only=True):
 def find_attributes(searches: Searches, catalog: pl.DataFrame | None) -> list[Attribute]:
     """The columns that can teach something. The catalogue's come first."""
     found: dict[str, Attribute] = {}
-    outcomes = _outcomes(searches.impressions)
     tables = [(searches.impressions, IMPRESSIONS), (searches.lists, LISTS)]
     for table, schema in tables if catalog is None else [(catalog, CATALOG), *tables]:
         for name in attributes(table, schema):
             column = table[name]
-            if name in found or name in outcomes or column.n_unique() < 2:
+            if name in found or column.n_unique() < 2:
                 continue
             categories = _commonest(column) if column.dtype == pl.String else None
             if categories != []:
@@ -86,25 +82,6 @@ def _commonest(column: pl.Series) -> list[str]:
     return common.sort("count", "value", descending=[True, False])["value"].to_list()[
         :MAX_CATEGORIES
     ]
-
-
-def _outcomes(impressions: pl.DataFrame) -> set[str]:
-    """Columns that are empty, or zero, except where somebody clicked: they hold the answer."""
-    clicked = impressions["clicked"].fill_null(False) | impressions["booked"].fill_null(False)
-    outcomes = set()
-    for name in attributes(impressions, IMPRESSIONS):
-        column = impressions[name]
-        filled = column.is_not_null()
-        if column.dtype != pl.String and column.n_unique() > 3:
-            filled &= column != 0
-        hits, rows = int((filled & clicked).sum()), int(filled.sum())
-        if rows >= MIN_OUTCOME_ROWS and hits >= OUTCOME_PURITY * rows and not clicked.all():
-            notices.warning(
-                f"The column {name!r} is filled only where there was a click. It would not be "
-                "known when a list is ranked, so the ranker does not read it."
-            )
-            outcomes.add(name)
-    return outcomes
 
 
 def values_of_log(
