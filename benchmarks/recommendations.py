@@ -28,6 +28,7 @@ from tripfit.settings import ReadSettings, TrainSettings
 K = 10
 #: One in so many travellers, or items, is left out of training to make them cold.
 COLD_EVERY = 5
+POPULAR = ("popularity", "recent popularity")
 Column = dict[str, str]
 
 
@@ -101,18 +102,34 @@ def ranking(task: Task, blind: Recommender, in_city: bool) -> Column:
     }
 
 
+def newcomers(task: Task) -> Column:
+    """First bookings in the last tenth of the training file, from a model of the rest."""
+    labels = ("real newcomers", "less their best popularity list")
+    bookings = task.dataset.bookings.sort("timestamp", "user_id", "item_id")
+    if bookings["timestamp"].null_count():
+        return dict.fromkeys(labels, "")
+    earlier = pl.col("timestamp") <= bookings["timestamp"].quantile(0.9)
+    firsts = bookings.filter(pl.col("timestamp") == pl.col("timestamp").min().over("user_id"))
+    firsts = firsts.filter(~earlier).sample(fraction=1, shuffle=True, seed=0)
+    test = firsts.unique("user_id", keep="first", maintain_order=True)
+    log = Log(bookings.filter(earlier), task.items, test["user_id"])
+    answers = np.arange(len(task.items)) == task.items.encode(test["item_id"])[:, None]
+    lists = (metrics.ndcg(answers, scores, k=K) for name in POPULAR for scores in PEERS[name](log))
+    ours = gains(task.fit(earlier), test)
+    cells = (f"{ours.mean():.4f}", versus(ours, max(lists, key=np.mean)))
+    return dict(zip(labels, cells, strict=True))
+
+
 def cold_travellers(task: Task) -> Column:
     strangers = gains(task.model, task.test.with_columns(pl.col("user_id") + " unseen"))
-    lists = task.best(
-        {name: PEERS[name] for name in ("popularity", "recent popularity")}, known=False
-    )
+    lists = task.best({name: PEERS[name] for name in POPULAR}, known=False)
     popular = max(lists.values(), key=np.mean)
     test = task.test.gather_every(COLD_EVERY)
     left_out = pl.col("user_id").is_in(test["user_id"].implode())
     later = task.fit(~left_out).with_bookings(task.dataset.bookings.filter(left_out))
     folded, trained = gains(later, test), gains(task.model, test)
     return {
-        "nothing known": f"{strangers.mean():.4f}",
+        "returning travellers, unrecognised": f"{strangers.mean():.4f}",
         "less the best popularity list": versus(strangers, popular),
         "history given after training": f"{folded.mean():.4f}",
         "less the same travellers trained on": versus(folded, trained),
@@ -181,7 +198,10 @@ def main() -> None:
             if task.catalog["destination"].count():
                 ranked[f"{task.name}, in city"] = ranking(task, blind, in_city=True)
     show("NDCG@10", ranked)
-    show("NDCG@10", {task.name: cold_travellers(task) | cold_items(task) for task in tasks})
+    show(
+        "NDCG@10",
+        {task.name: newcomers(task) | cold_travellers(task) | cold_items(task) for task in tasks},
+    )
     show("Budget", {task.name: budget_interval(task) for task in tasks})
 
 

@@ -11,13 +11,19 @@ from tripfit.recommender.auto.refiner import HIDDEN, Refiner, squash
 
 LEAST_EXAMPLES = 400
 BATCH, EPOCHS, FEWEST_STEPS = 64, 16, 300
-RATE = 4e-3
-#: Weight decays, tried from the strongest until one is no better than the last.
-#: Each has its most steps: under a strong decay, early steps are soon forgotten.
-DECAYS = {1.0: 500, 0.1: 2000}
-#: The network is a running average of its steps, which is steadier than the last of them.
-AVERAGING = 0.99
-#: It must gain this much log-likelihood a booking, and this many standard errors.
+
+
+class Schedule(NamedTuple):
+    decay: float
+    rate: float
+    most_steps: int
+
+
+#: Tried in turn until one is no better than the last: cautious, and then free for a rich log.
+SCHEDULES = (Schedule(1.0, 6e-3, 700), Schedule(0.02, 1e-2, 3000))
+#: The network is a running average over about this share of its steps, which steadies it.
+AVERAGED = 0.2
+#: Each must gain this much log-likelihood a booking, and this many standard errors.
 LEAST_GAIN, LEAST_ERRORS = 0.01, 2.0
 
 Layers = list[Floats]  # inner, biases, outer, stretch
@@ -60,10 +66,10 @@ def fit_refiner(shortlists: Shortlists, usable: Bools, seed: int) -> Refiner | N
         lists = slice(start, start + BATCH)
         squashed[lists] = squash((features[inputs, lists].transpose(1, 2, 0) - centres) * scales)
     examples = _Examples(squashed, features[SUM], offsets, chosen)
-    decay = _best_decay(examples.take(~checks), examples.take(checks), seed)
-    if decay is None:
+    schedule = _best_schedule(examples.take(~checks), examples.take(checks), seed)
+    if schedule is None:
         return None
-    inner, biases, outer, stretch = _train(examples, decay, seed)
+    inner, biases, outer, stretch = _train(examples, schedule, seed)
     return Refiner(
         inputs=inputs,
         centres=centres,
@@ -75,16 +81,14 @@ def fit_refiner(shortlists: Shortlists, usable: Bools, seed: int) -> Refiner | N
     )
 
 
-def _best_decay(lessons: _Examples, checks: _Examples, seed: int) -> float | None:
-    best, least = None, LEAST_GAIN
-    unrefined = _losses(checks.sums + checks.offsets, checks.chosen)
-    for decay in DECAYS:
-        gains = unrefined - _losses(
-            _forward(_train(lessons, decay, seed), checks)[1], checks.chosen
-        )
-        if gains.mean() < max(least, LEAST_ERRORS * gains.std() / np.sqrt(len(gains))):
+def _best_schedule(lessons: _Examples, checks: _Examples, seed: int) -> Schedule | None:
+    best, least = None, _losses(checks.sums + checks.offsets, checks.chosen)
+    for schedule in SCHEDULES:
+        losses = _losses(_forward(_train(lessons, schedule, seed), checks)[1], checks.chosen)
+        gains = least - losses
+        if gains.mean() < max(LEAST_GAIN, LEAST_ERRORS * gains.std() / np.sqrt(len(gains))):
             break
-        best, least = decay, float(gains.mean())
+        best, least = schedule, losses
     return best
 
 
@@ -116,21 +120,22 @@ def _gradients(layers: Layers, batch: _Examples) -> Layers:
     ]
 
 
-def _train(examples: _Examples, decay: float, seed: int) -> Layers:
+def _train(examples: _Examples, schedule: Schedule, seed: int) -> Layers:
     """AdamW on the softmax over each shortlist, starting from no adjustment."""
     random, (count, _, inputs) = np.random.default_rng(seed), examples.inputs.shape
     inner = random.standard_normal((inputs, HIDDEN), np.float32) / inputs**0.5
     layers = [inner, *(np.zeros(size, np.float32) for size in (HIDDEN, HIDDEN, 1))]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     averages = [layer.copy() for layer in layers]
-    for step in range(1, int(np.clip(EPOCHS * count // BATCH, FEWEST_STEPS, DECAYS[decay])) + 1):
+    steps = int(np.clip(EPOCHS * count // BATCH, FEWEST_STEPS, schedule.most_steps))
+    for step in range(1, steps + 1):
         gradients = _gradients(layers, examples.take(random.integers(count, size=BATCH)))
-        rate = RATE * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        rate = schedule.rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         for layer, gradient, mean, square, average in zip(
             layers, gradients, means, squares, averages, strict=True
         ):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
-            layer -= RATE * decay * layer + rate * mean / (np.sqrt(square) + 1e-6)
-            average += (1 - AVERAGING) * (layer - average)
+            layer -= schedule.rate * schedule.decay * layer + rate * mean / (np.sqrt(square) + 1e-6)
+            average += (layer - average) / (AVERAGED * steps)
     return averages

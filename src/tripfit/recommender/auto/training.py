@@ -35,7 +35,9 @@ MOST_FOLDS = 5
 #: Folds are added while they cost less than this, in bookings or their equal in EASE's inversion.
 FOLD_WORK = 6_000_000
 #: Returning travellers and newcomers asked about in one fold.
-MOST_RETURNING, MOST_NEWCOMERS = 4000, 1500
+MOST_RETURNING, MOST_NEWCOMERS = 5000, 1500
+#: With a smaller share of repeat bookings than this, there is nothing to learn about them.
+LEAST_REPEATS = 0.005
 #: The expected weights count as this many held-out bookings.
 PRIOR_STRENGTH = 100.0
 #: Even the weight of a feature that is seldom present is expected to within about a half.
@@ -71,9 +73,10 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
 
         final, *earlier = parallel_map(learn, [Fold(end_of(sample.histories)), *folds])
         weigh = partial(_weigh, material, list(zip(folds, earlier, strict=True)), settings)
-        fresh, again = parallel_map(weigh, [False, True])
+        repeated = sample.histories.repeats.mean() >= LEAST_REPEATS
+        weights = parallel_map(weigh, [False, True] if repeated else [False])
         advance(2)
-    return Auto(signals=final, fresh=fresh, again=again, features=list(f.NAMES))
+    return Auto(signals=final, fresh=weights[0], again=weights[-1], features=list(f.NAMES))
 
 
 def _weigh(
