@@ -13,7 +13,7 @@ from tripfit.data.tables import QUERIES, conform
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary
 from tripfit.errors import SettingsError, did_you_mean
 from tripfit.recommender.listing import Listing
-from tripfit.recommender.shelf import PRICE, Shelf
+from tripfit.recommender.shelf import HUGE, PRICE, Shelf
 
 
 class Filters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -59,7 +59,10 @@ class Wishes(NamedTuple):
     @classmethod
     def of(cls, filters: Filters, listing: Listing) -> "Wishes":
         """Those of one traveller."""
-        caps = (np.inf if cap is None else cap for cap in (filters.max_price, filters.max_days))
+        caps = (
+            np.inf if cap is None else min(cap, HUGE)
+            for cap in (filters.max_price, filters.max_days)
+        )
         max_price, max_days = (np.array([cap], np.float32) for cap in caps)
         return cls(max_price, max_days, np.array([listing.place_of(filters.destination)], np.int32))
 
@@ -126,7 +129,7 @@ def select(shelf: Shelf, terms: Terms) -> Stock:
         cost = np.where(passes, np.fmin(prices, unpriced), np.inf)
         cheapest = np.flatnonzero(cost == np.minimum.reduceat(cost, rows)[listing.products])
         rows = cheapest[np.searchsorted(cheapest, rows)]
-    paid = prices[rows].astype(np.float32)
+    paid = np.minimum(prices[rows], HUGE).astype(np.float32)
     return Stock(rows, passes[rows], paid, listing.days[rows], listing.row_places[rows])
 
 

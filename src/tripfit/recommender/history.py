@@ -13,7 +13,7 @@ from tripfit.data.messages import Event
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 from tripfit.recommender.links import offsets_of, owners_of, runs
 from tripfit.recommender.listing import Listing
-from tripfit.recommender.shelf import PRICE, Shelf
+from tripfit.recommender.shelf import HUGE, PRICE, Shelf
 
 #: Times are microseconds since 1970. A booking with none is older than any other.
 NO_TIME = -(2**62)
@@ -164,8 +164,8 @@ def _entry(event: Event, time: int, shelf: Shelf) -> Entry:
     return Entry(
         product=product,
         time=time,
-        price=price if event.price is None else event.price,
-        days=days if event.days is None else event.days,
+        price=price if event.price is None else min(event.price, HUGE),
+        days=days if event.days is None else min(event.days, HUGE),
         rating=np.nan,
         key=stable_key(event.booking_id) if event.booking_id and intent == 1 else UNKNOWN,
         intent=intent,

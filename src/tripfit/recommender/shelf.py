@@ -15,6 +15,8 @@ from tripfit.recommender.content import Content
 from tripfit.recommender.listing import Listing
 
 PRICE, MARGIN, BID = range(3)
+#: Above any real price or length, and still within single precision.
+HUGE = 1e30
 _DESCRIPTION = ("item_id", "name", "price", "days", "destination", "tags", "description")
 
 
