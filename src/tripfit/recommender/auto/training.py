@@ -23,6 +23,7 @@ from tripfit.recommender.auto.weights import (
     CALIBRATED_ON,
     EXPECTED,
     EXPECTED_CALIBRATION,
+    FOR_STRANGERS,
     Weights,
     calibration_features,
 )
@@ -87,10 +88,11 @@ def _weigh(
     weights = Weights(linear=(EXPECTED * used).astype("f"), calibration=EXPECTED_CALIBRATION)
     ask = partial(Trial.of, material.sample, material.scene, material.stock, repeats)
     returning = [ask(fold, signals, True, MOST_RETURNING) for fold, signals in folds]
-    newcomers = [ask(fold, signals, False, MOST_NEWCOMERS) for fold, signals in folds[:1]]
+    newcomers = [ask(fold, signals, False, MOST_NEWCOMERS) for fold, signals in folds]
+    for_strangers = np.isin(f.NAMES, list(FOR_STRANGERS))
     linear = [
-        _fit_linear(trials, weights, kinds, used, settings.seed)
-        for trials, kinds in ((returning, [f.RETURNING, f.SEASONED]), (newcomers, [f.STRANGER]))
+        _fit_linear(returning, weights, [f.RETURNING, f.SEASONED], used, settings.seed),
+        _fit_linear(newcomers, weights, [f.STRANGER], for_strangers, settings.seed),
     ]
     weights = msgspec.structs.replace(weights, linear=np.vstack(linear).astype(np.float32))
     weights = msgspec.structs.replace(

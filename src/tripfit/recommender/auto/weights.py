@@ -55,7 +55,18 @@ _EXPECTED = {
     "been": 0.5,
     "been browsed": 3.0,
 }
-EXPECTED = np.outer([1, 0, 1], [_EXPECTED.get(name, 0.0) for name in f.NAMES])
+#: All strangers get one list, so their thousands of bookings are few lessons about destinations or
+#: prices, and weights for those followed passing fashions. They are given demand alone.
+FOR_STRANGERS = {
+    "bookings": 0.3,
+    "bookings in 7 days": 0.0,
+    "bookings in 30 days": 0.15,
+    "bookings in 120 days": 0.4,
+    "bookings in 480 days": 0.15,
+    "unbooked": 0.0,
+    "rating": 0.1,
+}
+EXPECTED = np.array([[row.get(n, 0.0) for n in f.NAMES] for row in (_EXPECTED, {}, FOR_STRANGERS)])
 
 #: Chances are calibrated on each traveller's best so many products.
 CALIBRATED_ON = 10
