@@ -85,7 +85,8 @@ def gains(model: Recommender, test: pl.DataFrame, in_city: bool = False, only=No
 
 
 def versus(ours: np.ndarray, theirs: np.ndarray) -> str:
-    difference = metrics.paired_difference(ours, theirs)
+    # Rounded, so that the last bits of two equal lists do not count as a difference.
+    difference = metrics.paired_difference((ours - theirs).round(6), 0 * ours)
     return f"{difference:+.4f}: {('tie', 'better', 'worse')[difference.sign]}"
 
 
