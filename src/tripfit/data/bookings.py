@@ -3,9 +3,9 @@
 import polars as pl
 
 from tripfit.data.cells import Cells
-from tripfit.data.columns import BOOKING_TABLE
+from tripfit.data.columns import BOOKING_TABLE, CANCELLATION_TABLE
 from tripfit.data.journal import Journal, counted
-from tripfit.data.prices import convert_prices, settle_basis
+from tripfit.data.prices import convert_prices, notice_party_totals, settle_basis
 from tripfit.data.sheets import Sheet, open_sheets
 from tripfit.data.sources import Source, parts
 from tripfit.data.tables import BOOKINGS, CATALOG, conform, stack
@@ -19,24 +19,33 @@ _ID = pl.col("booking_id")
 
 
 def read_bookings(
-    source: Source, settings: ReadSettings, *, keep_cancelled: bool = False
+    source: Source,
+    settings: ReadSettings,
+    *,
+    keep_cancelled: bool = False,
+    catalog: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """A row per booking, with prices converted as ``settings`` say.
 
     With ``keep_cancelled``, a cancelled booking stays as one row, perhaps with only its id.
+    ``catalog`` has the listed prices to compare with.
     """
     bookings = load_bookings(source, Journal(settings))
     if settings.price_basis is not None:
-        bookings = convert_prices(bookings, settle_basis(bookings, None, settings, nightly=False))
+        bookings = convert_prices(
+            bookings, settle_basis(bookings, catalog, settings, nightly=False)
+        )
+    elif catalog is not None:
+        notice_party_totals(bookings, catalog)
     return bookings if keep_cancelled else without_cancelled(bookings)
 
 
 def load_bookings(source: Source, journal: Journal) -> pl.DataFrame:
     """A row per booking, cancelled or not, at the price in the file."""
-    with open_sheets(parts(source), [BOOKING_TABLE], journal) as sheets:
+    with open_sheets(parts(source), [BOOKING_TABLE, CANCELLATION_TABLE], journal) as sheets:
         tables = [booking_rows(sheet) for sheet in sheets]
     for sheet in sheets:
-        _mention_unread(sheet)
+        sheet.mention_unread()
     return distinct_bookings(tables, sheets[0].note.name, journal.settings)
 
 
@@ -61,6 +70,8 @@ def without_cancelled(bookings: pl.DataFrame) -> pl.DataFrame:
 
 def booking_rows(sheet: Sheet) -> pl.DataFrame:
     """The sheet's rows, typed. A row that cancels a booking needs no more than its id."""
+    if sheet.layout is CANCELLATION_TABLE:
+        return _cancellations(sheet)
     by_id = {"booking_id", "cancelled"} <= sheet.indices.keys()
     others = sheet.attributes if sheet.journal.settings.booking_rows else []
     cells = Cells.of(
@@ -83,12 +94,11 @@ def booking_rows(sheet: Sheet) -> pl.DataFrame:
     return rows
 
 
-def _mention_unread(sheet: Sheet) -> None:
-    if options := sheet.note.suggestions():
-        notices.warning(
-            f"{sheet.note.name} has columns that were not read, and may matter. "
-            f"To read them, add {' '.join(options.values())}"
-        )
+def _cancellations(sheet: Sheet) -> pl.DataFrame:
+    cells = Cells.of(sheet, keys=["booking_id"], names=sheet.layout.columns)
+    rows = cells.typed(BOOKINGS).hstack(cells.origins())
+    rows = sheet.skip(rows, ~pl.col("cancelled").fill_null(False), "cancelling nothing")
+    return rows.select(sheet.layout.columns)
 
 
 def _once_each(rows: pl.DataFrame, name: str, settings: ReadSettings) -> pl.DataFrame:

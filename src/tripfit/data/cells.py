@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from tripfit.data import numbers
+from tripfit.data.columns import BOOKING_TABLE
 from tripfit.data.currencies import CURRENCY, in_one_currency
 from tripfit.data.dates import as_times
 from tripfit.data.journal import counted
@@ -31,6 +32,7 @@ _FLAG_WORDS = {
 }
 #: A database's words for "none". As an optional id, one would join all anonymous visitors.
 _NO_TEXT = ["NULL", "\\N"]
+_FALSE_ID = r"^(NULL|\\N|#N/A|\d[.,]\d+E\+\d\d)$"
 _TOTALS = r"(?i)^(grand )?(totals?|sum|summe|gesamt):?$"
 #: An attribute is a number with some bad cells, not a category, if this share of it is numbers.
 _MOSTLY = 0.95
@@ -133,7 +135,19 @@ class Cells:
                 "pandas writes them. They are read without it."
             )
             return ids.str.strip_suffix(".0")
+        if self.sheet.layout is BOOKING_TABLE and name in BOOKING_TABLE.needs:
+            self._notice_false_ids(name, ids)
         return ids
+
+    def _notice_false_ids(self, name: str, ids: pl.Series) -> None:
+        """Ids are kept exactly, but these would each join many travellers or items into one."""
+        false = ids.str.contains(_FALSE_ID).fill_null(False)
+        if ids.filter(false).is_duplicated().any():
+            notices.warning(
+                f"{counted(int(false.sum()), 'row')} have ids such as {ids.filter(false)[0]!r}, "
+                "which an export writes for a missing id or Excel for a long one. Equal ones count "
+                f"as one {name} (the first: {self._place(name, false)})."
+            )
 
     def _optional_text(self, name: str, role: str) -> pl.Series:
         is_id = role.endswith("_id") or role in ("reference", "impressions", "prices")

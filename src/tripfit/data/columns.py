@@ -38,6 +38,7 @@ BOOKING_TABLE = _layout(
     "user_id item_id",
     f"timestamp price days rating party_size start_date booking_id cancelled currency {_ITEM}",
 )
+CANCELLATION_TABLE = _layout("cancellations", "booking_id cancelled")
 CATALOG_TABLE = _layout("catalog", "item_id", f"price days start_date available currency {_ITEM}")
 USER_TABLE = _layout("users", "user_id", "destination max_price max_days")
 IMPRESSION_TABLE = _layout("impressions", "list_id item_id", f"propensity {_SHOWN}")
@@ -73,6 +74,7 @@ _MAPPABLE = (
     USER_RANKINGS,
 )
 
+_AMERICAN = {"cancelled": "canceled", "randomised": "randomized"}
 #: Words that other systems use for tripfit's columns. They only ever feed a suggestion.
 _SYNONYMS = {
     "user_id": "user customer client traveller traveler guest visitor member account kunde email",
@@ -83,6 +85,8 @@ _SYNONYMS = {
     "timestamp": "timestamp time date datetime created datum",
     "price": "price amount paid cost fare total preis prix",
     "days": "days nights duration length dauer",
+    "max_price": "budget price",
+    "max_days": "days nights duration",
     "party_size": "party pax passengers guests persons adults",
     "destination": "destination city country region resort",
     "start_date": "departure depart start",
@@ -129,7 +133,7 @@ def match(headers: Sequence[str], layout: Layout, mappings: dict[str, str]) -> d
             found.setdefault(name, index_of[squash(header)])
     mapped = set(found.values())
     for name in layout.columns:
-        index = index_of.get(squash(name))
+        index = index_of.get(squash(name), index_of.get(_AMERICAN.get(name, name)))
         if index is not None and index not in mapped:
             found.setdefault(name, index)
     return found
@@ -153,6 +157,8 @@ def fitting(
     names = set(map(squash, headers))
     for layout in layouts:
         excluded = layout.never and squash(mappings.get(layout.never, layout.never)) in names
+        # Bookings whose ids go by other headers must not pass for a list of cancellations.
+        excluded = excluded or (layout is CANCELLATION_TABLE and _names_an_id(headers))
         if not excluded and match(headers, layout, mappings).keys() >= set(layout.needs):
             return layout
     return None
@@ -168,7 +174,8 @@ def recognise(
     candidates = [
         layout
         for layout in layouts
-        if layout not in _FIXED and not found[layout].keys() >= set(layout.needs)
+        if layout not in (*_FIXED, CANCELLATION_TABLE)
+        and not found[layout].keys() >= set(layout.needs)
     ] or layouts
     nearest = max(candidates, key=lambda layout: _nearness(layout, headers, found[layout]))
     missing = [column for column in nearest.needs if column not in found[nearest]]
@@ -190,6 +197,11 @@ def suggestions(columns: Iterable[str], headers: Sequence[str]) -> dict[str, str
         if header := _likely_header(column, [each for each in headers if each not in options]):
             options[header] = f'--column {column}="{header}"'
     return options
+
+
+def _names_an_id(headers: Sequence[str]) -> bool:
+    others = [header for header in headers if squash(header) not in ("bookingid", "cancelled")]
+    return any(_likely_header(column, others) for column in BOOKING_TABLE.needs)
 
 
 def _nearness(layout: Layout, headers: Sequence[str], found: dict[str, int]) -> tuple[int, int]:

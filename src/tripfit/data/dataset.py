@@ -10,7 +10,7 @@ from tripfit.data.catalog import derive_catalog, load_catalog
 from tripfit.data.columns import squash
 from tripfit.data.journal import Journal, counted
 from tripfit.data.live_bookings import merge_live
-from tripfit.data.prices import convert_prices, settle_basis
+from tripfit.data.prices import convert_prices, notice_other_scale, settle_basis
 from tripfit.data.searches import SearchLog, load_searches
 from tripfit.data.sources import Source
 from tripfit.data.tables import Dataset
@@ -71,12 +71,15 @@ def combine(
         catalog_given=catalog is not None,
         price_basis=settings.price_basis,
         catalog_basis=settings.catalog_basis,
+        # Those that were met agree, and USD says more than $.
+        currency=max(journal.currencies, key=len, default=None),
     )
     if bookings is None:
         return dataset
     bookings = without_cancelled(bookings)
     if catalog is not None:
         count_retired(bookings, catalog)
+        notice_other_scale(bookings, catalog)
     return with_bookings(dataset, bookings)
 
 

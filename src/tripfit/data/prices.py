@@ -23,6 +23,9 @@ _SAMPLE = 50_000
 _TYPICAL_SHARE = 0.3
 #: The fall in mean |log(paid / listed)| that marks another basis as plainly better.
 _PLAINLY_BETTER = 0.15
+#: No discount or season typically moves a price by this factor.
+_OTHER_SCALE = 5
+_PAID_OVER_LISTED = pl.col("price") / pl.col("listed")
 
 _ASK = (
     "Say what a booking's price is: --price-basis total (for the whole party and stay), "
@@ -75,6 +78,26 @@ def convert_prices(bookings: pl.DataFrame, settings: ReadSettings) -> pl.DataFra
     return converted
 
 
+def notice_other_scale(bookings: pl.DataFrame, catalog: pl.DataFrame) -> None:
+    """Tell the user of paid prices that look like cents, or like another currency."""
+    ratio = _beside_listed(bookings, catalog).select(_PAID_OVER_LISTED.median()).item()
+    if ratio is not None and not 1 / _OTHER_SCALE < ratio < _OTHER_SCALE:
+        notices.warning(
+            f"Paid prices are typically {ratio:.3g} times the catalogue's, so budgets will not fit "
+            "its items. Check that both have the same currency and unit, and see --price-basis."
+        )
+
+
+def notice_party_totals(bookings: pl.DataFrame, catalog: pl.DataFrame) -> None:
+    """Tell the user of new bookings that look like totals. They may be too few to be sure."""
+    parties = _beside_listed(bookings.filter(pl.col("party_size") > 1), catalog)
+    if _misfit(parties, "total", "person") < _misfit(parties, "total", "total") / 4:
+        notices.warning(
+            "The new bookings' prices look like totals for the whole party, and are taken as they "
+            "are. To divide them by party_size, add --price-basis total."
+        )
+
+
 def _needed(source: CatalogBasis, target: CatalogBasis) -> dict[str, int]:
     """The columns that a conversion multiplies by, and their powers."""
     pairs = zip(("party_size", "days"), _POWERS[source], _POWERS[target], strict=True)
@@ -116,16 +139,14 @@ def _misfit(paid: pl.DataFrame, source: CatalogBasis, target: CatalogBasis) -> f
 
 
 def _whole_multiples(paid: pl.DataFrame) -> bool:
-    ratio = pl.col("price") / pl.col("listed")
+    ratio = _PAID_OVER_LISTED
     whole = (ratio.round() >= 2) & ((ratio - ratio.round()).abs() < 0.05)
     return bool(paid.select(whole.mean().fill_null(0) >= _TYPICAL_SHARE).item())
 
 
 def _refuse_unstated_totals(paid: pl.DataFrame, bookings: pl.DataFrame) -> None:
     if _whole_multiples(paid):
-        row = paid.sort(pl.col("price") / pl.col("listed"), "item_id").row(
-            paid.height * 5 // 6, named=True
-        )
+        row = paid.sort(_PAID_OVER_LISTED, "item_id").row(paid.height * 5 // 6, named=True)
         raise DataError(
             "Paid prices are typically whole multiples of the catalogue's: item "
             f"{row['item_id']!r} is listed at {row['listed']:g} and was booked at "

@@ -14,4 +14,6 @@ from tripfit.settings import ReadSettings
 def read_queries(source: Source, settings: ReadSettings) -> pl.DataFrame:
     """A row per request, in the file's order."""
     with open_sheets(parts(source), [USER_TABLE], Journal(settings)) as sheets:
+        for sheet in sheets:
+            sheet.mention_unread()
         return conform(stack([Cells.of(sheet).typed(QUERIES) for sheet in sheets]), QUERIES)

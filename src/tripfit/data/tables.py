@@ -231,8 +231,11 @@ class Dataset:
     catalog_given: bool = False
     price_basis: PriceBasis | None = None
     catalog_basis: CatalogBasis | None = None
+    currency: str | None = None
 
     def reading(self, settings: ReadSettings) -> ReadSettings:
-        """``settings`` with what reading settled, so that later bookings are converted alike."""
+        """``settings`` with what reading settled, so that later prices compare with these."""
         basis = self.catalog_basis or settings.catalog_basis
-        return msgspec.structs.replace(settings, catalog_basis=basis)
+        return msgspec.structs.replace(
+            settings, catalog_basis=basis, currency=settings.currency or self.currency
+        )
