@@ -129,7 +129,8 @@ def test_a_bad_item_names_its_field(agency):
 
 def test_a_policy_holds_for_a_traveller_who_asks_twice(agency):
     user = agency.model.budgets()["user_id"][0]
-    answer = agency.model.recommend([user, user], k=4, policy={"max_per_supplier": 1})
+    wishes = pl.DataFrame({"user_id": user, "max_days": [998, 999]})
+    answer = agency.model.recommend(wishes, k=4, policy={"max_per_supplier": 1})
     suppliers = answer.join(pl.read_parquet(agency.catalog), on="item_id")["supplier_id"]
     assert answer["rank"].to_list() == [1, 2, 3, 4] * 2
     assert suppliers.n_unique() == 4

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from tripfit.data.arrays import Floats
+from tripfit.data.journal import counted
 from tripfit.data.messages import Event
 from tripfit.data.tables import IMPRESSIONS, Searches
 from tripfit.market.listed import NOTHING_LISTED, ListedTerms
@@ -16,7 +17,6 @@ from tripfit.recommender.candidates import Filters
 from tripfit.recommender.recommender import Recommender
 
 RECOMMENDED = ("user_id", "rank", "item_id", "score")
-#: Left out where the catalogue has no such column.
 DESCRIPTIVE = ("name", "destination", "price", "days", "start_date")
 RANKED = ("list_id", "rank", "item_id", "score")
 
@@ -34,8 +34,9 @@ def recommendations(
     """Each query's list, in frames of whole lists."""
     catalog = recommender.catalog
     notice_idle_settings(policy, catalog)
-    described = [name for name in DESCRIPTIVE if catalog[name].null_count() < catalog.height]
-    columns = [*RECOMMENDED, *described, "reason", "fallback", *_drawn(policy)]
+    if (filters.depart_from or filters.depart_to) and not catalog["start_date"].count():
+        notices.warning("No item has a start_date, so the limits on departure leave nothing out.")
+    columns = [*RECOMMENDED, *described(catalog), "reason", "fallback", *_drawn(policy)]
     # One traveller may ask twice, with other wishes.
     asking = (pl.col("rank") == 1).cum_sum().over("user_id")
     for frame in recommender.recommend(queries, shortlist_size(policy, k), filters, events=events):
@@ -43,6 +44,11 @@ def recommendations(
             lists = frame.with_columns(list_id=pl.format("{} {}", asking, "user_id"))
             frame = arrange_table(policy, lists, "list_id", examination, seed, k)
         yield frame.select(columns)
+
+
+def described(catalog: pl.DataFrame) -> list[str]:
+    """The columns that tell a reader something of this catalogue's items."""
+    return [name for name in DESCRIPTIVE if catalog[name].null_count() < catalog.height]
 
 
 def rankings(
@@ -59,7 +65,7 @@ def rankings(
         scored = listed.complete(scored)
     notice_idle_settings(policy, scored)
     if sold_out := scored["available"].not_().sum():
-        notices.warning(f"Left out {sold_out:,} rows that are marked as not available.")
+        notices.warning(f"Left out {counted(int(sold_out), 'row')} marked as not available.")
     sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
     lists = scored.with_columns(keep_order=sorted_by_visitor)
     if sorted_by_visitor.any():

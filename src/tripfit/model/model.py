@@ -9,9 +9,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from tripfit.data.arrays import Stored
-from tripfit.data.bookings import read_bookings
 from tripfit.data.catalog import read_catalog
 from tripfit.data.challenge import submission
+from tripfit.data.journal import counted
 from tripfit.data.searches import read_searches
 from tripfit.data.sources import Source
 from tripfit.errors import DataError, SettingsError
@@ -25,12 +25,14 @@ from tripfit.model.arguments import (
     as_filters,
     as_id,
     as_ids,
+    as_length,
     as_queries,
     as_visit,
 )
 from tripfit.model.file import read_model, write_model
+from tripfit.model.fold_in import read_new_bookings
 from tripfit.model.live import RankedList, rank_list
-from tripfit.model.options import Config, read_config, resolve
+from tripfit.model.options import READING, Config, overlay, read_config, resolve
 from tripfit.progress import notices
 from tripfit.ranker.ranker import Ranker
 from tripfit.recommender.recommender import Recommender
@@ -58,8 +60,9 @@ class Model(Stored, kw_only=True):
     def __repr__(self) -> str:
         recommends = "no bookings"
         if self.recommender is not None:
-            travellers, items = len(self.recommender.user_ids), len(self.recommender.scorer)
-            recommends = f"{self.settings.model}, {travellers:,} travellers, {items:,} items"
+            travellers = counted(len(self.recommender.user_ids), "traveller")
+            items = counted(len(self.recommender.scorer), "item")
+            recommends = f"{self.settings.model}, {travellers}, {items}"
         ranks = "session ranker" if self.ranker.learned else "no searches"
         return f"<tripfit.Model: {recommends}; {ranks}; trained {self.trained_at:%Y-%m-%d}>"
 
@@ -73,7 +76,8 @@ class Model(Stored, kw_only=True):
             **options: The filters ``destination``, ``tags``, ``min_price``, ``max_price``,
                 ``max_days``, ``depart_from``, ``depart_to``, ``only``, ``exclude``,
                 ``include_booked`` and ``today``; a session's ``events``; new ``bookings`` and
-                today's ``catalog``, as in ``updated``; and a ``policy`` or ``config``.
+                today's ``catalog`` with settings of reading, as in ``updated``; and a ``policy``
+                or ``config``.
         """
         return pl.concat(self.recommend_batches(users, k, **options))
 
@@ -91,13 +95,13 @@ class Model(Stored, kw_only=True):
         **filters: Any,
     ) -> Iterator[pl.DataFrame]:
         """``recommend`` in frames of whole lists, so that memory does not grow with ``users``."""
-        options = resolve(
-            read_config(config, "recommend"), {"policy": policy}, reading=self.reading
-        )
+        reading = {name: filters.pop(name) for name in filters.keys() & READING}
+        config = overlay(read_config(config, "recommend"), reading)
+        options = resolve(config, {"policy": policy}, reading=self.reading)
         return batch.recommendations(
             self.updated(bookings, catalog, config=config)._from_bookings(),
             as_queries(users, options.reading),
-            k,
+            as_length(k),
             as_filters(filters),
             as_events(events),
             options.policy,
@@ -191,7 +195,9 @@ class Model(Stored, kw_only=True):
         self, item_id: str, k: int = 10, *, cheaper: bool = False, **filters: Any
     ) -> pl.DataFrame:
         """The ``k`` items most like one that pass ``recommend``'s filters, or only cheaper ones."""
-        return self._from_bookings().similar(as_id(item_id), k, as_filters(filters), cheaper)
+        recommender = self._from_bookings()
+        alike = recommender.similar(as_id(item_id), as_length(k), as_filters(filters), cheaper)
+        return alike.select("rank", "item_id", "score", *batch.described(recommender.catalog))
 
     def explain(
         self, user_id: str, item_ids: object, *, events: Rows = (), **filters: Any
@@ -226,7 +232,7 @@ class Model(Stored, kw_only=True):
             recommender = recommender and recommender.with_catalog(today)
             ranker, listed = ranker.with_catalog(today), ListedTerms.of(today)
         if bookings is not None:
-            new = read_bookings(bookings, reading, keep_cancelled=True)
+            new = read_new_bookings(bookings, reading, recommender)
             recommender = recommender and recommender.with_bookings(new)
             ranker = ranker.with_bookings(new)
         return replace(self, recommender=recommender, ranker=ranker, listed=listed)

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -17,9 +17,8 @@ from tripfit.settings import Count, ReadSettings, TrainSettings
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 Group = TypeVar("Group", bound=msgspec.Struct)
 
-SETTINGS = frozenset(
-    {*ReadSettings.__struct_fields__, *TrainSettings.__struct_fields__, "threads", "policy", "arms"}
-)
+READING = frozenset(ReadSettings.__struct_fields__)
+SETTINGS = READING | {*TrainSettings.__struct_fields__, "threads", "policy", "arms"}
 COMMANDS = frozenset(
     "budgets check estimate evaluate explain rank recommend serve similar train".split()  # noqa: SIM905
 )
@@ -100,12 +99,20 @@ def checked(group: type[Group], values: Any) -> Group:
     """Build a group of settings, or say which value is wrong."""
     if isinstance(values, Mapping):
         refuse_unknown(values, group.__struct_fields__)
+        values = {name: builtin(value) for name, value in values.items()}
     try:
         return msgspec.convert(values, group)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        where = f"The setting {place.rstrip('`')!r}" if place else "A setting"
-        raise SettingsError(f"{where} is wrong: {problem}.") from None
+        if isinstance(error.__cause__, SettingsError):
+            raise error.__cause__ from None
+        raise SettingsError(_complaint(group, str(error))) from None
+
+
+def builtin(value: Any) -> Any:
+    """NumPy's and pandas' scalars as Python's own."""
+    if hasattr(value, "to_pydatetime"):
+        return value.to_pydatetime()
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def refuse_unknown(
@@ -120,6 +127,24 @@ def refuse_unknown(
         if name not in known:
             nearest = did_you_mean(name, sorted({*known, *also_suggest}))
             raise SettingsError(f"{of} has no setting {name!r}.{nearest}")
+
+
+def _complaint(group: type[Group], message: str) -> str:
+    problem, _, place = message.partition(" - at `$.")
+    name = place.rstrip("`").partition("[")[0]
+    if problem.startswith("Invalid enum value"):
+        given, choices = problem.removeprefix("Invalid enum value "), _choices(group, name)
+        nearest = did_you_mean(given.strip("'").lower(), choices)
+        return f"{name} cannot be {given}. Use one of {', '.join(choices)}.{nearest}"
+    where = f"The setting {name!r}" if name else "A setting"
+    return f"{where} is wrong: {problem.rstrip('.')}."
+
+
+def _choices(group: type[Group], name: str) -> list[str]:
+    def within(kind: Any) -> list[str]:
+        return [kind] if isinstance(kind, str) else [c for a in get_args(kind) for c in within(a)]
+
+    return within(get_type_hints(group).get(name))
 
 
 class _Resources(msgspec.Struct):

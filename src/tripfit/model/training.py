@@ -12,11 +12,19 @@ from tripfit.kernels.threads import limit_threads
 from tripfit.market.listed import ListedTerms
 from tripfit.model.model import Model
 from tripfit.model.options import Config, Options, read_config, resolve
+from tripfit.progress import notices
 from tripfit.ranker.ranker import Ranker
 from tripfit.recommender.recommender import Recommender
 from tripfit.settings import ReadSettings, TrainSettings
 
 Sources = tuple["Source | None", "Source | None", "Source | None"]
+
+_OF_FACTORS = ["factors", "epochs"]
+_OF_PAPER_MODELS = [
+    *("loss", "learning_rate", "negatives"),
+    *("user_penalty", "item_penalty", "cost_penalty", "cost_variance"),
+]
+_UNREAD = {"auto": _OF_PAPER_MODELS, "popular": _OF_FACTORS + _OF_PAPER_MODELS}
 
 
 def train(
@@ -59,6 +67,7 @@ def fit(dataset: Dataset, reading: ReadSettings, settings: TrainSettings) -> Mod
     """Train on tables that have been read."""
     if dataset.bookings is None and dataset.searches is None:
         raise DataError("A catalogue alone teaches nothing. Give --bookings, --searches or both.")
+    _notice_idle(dataset, settings)
     recommender = None if dataset.bookings is None else Recommender.fit(dataset, settings)
     return Model(
         recommender=recommender,
@@ -68,6 +77,20 @@ def fit(dataset: Dataset, reading: ReadSettings, settings: TrainSettings) -> Mod
         settings=settings,
         trained_at=datetime.now(UTC),
     )
+
+
+def _notice_idle(dataset: Dataset, settings: TrainSettings) -> None:
+    """Name the settings that this training will not read."""
+    if dataset.bookings is None:
+        unread = {"Without bookings, training": ["model", *_OF_FACTORS, *_OF_PAPER_MODELS]}
+    else:
+        unread = {f"The model {settings.model}": _UNREAD.get(settings.model, [])}
+    if dataset.searches is None:
+        unread["Without searches, training"] = ["trees", "correct_position"]
+    defaults = TrainSettings()
+    for subject, names in unread.items():
+        if idle := [name for name in names if getattr(settings, name) != getattr(defaults, name)]:
+            notices.warning(f"{subject} does not use {' or '.join(idle)}.")
 
 
 def _settle(
