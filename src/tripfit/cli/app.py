@@ -19,6 +19,7 @@ from tripfit.cli import (
     simulate,
     train,
 )
+from tripfit.cli.mistakes import WatchfulCommand
 from tripfit.cli.options import Command
 from tripfit.errors import TripfitError
 
@@ -44,7 +45,7 @@ PANELS: dict[str, list[Command]] = {
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=WatchfulCommand, rich_help_panel=panel)(command)
 app.add_typer(estimate.app, name="estimate", rich_help_panel="Measure")
 
 

@@ -24,7 +24,8 @@ def check(
 
     Example: tripfit check --bookings bookings.xlsx --column user_id="Customer No"
     """
-    from tripfit.cli.terminal import out, plain
+    from tripfit.cli.frames import plain
+    from tripfit.cli.terminal import out
     from tripfit.data import checkup
     from tripfit.model.options import resolve
 

@@ -35,7 +35,8 @@ def frontier(
 
     Example: tripfit estimate frontier site.tripfit searches.csv --report frontier.html
     """
-    from tripfit.cli.terminal import out, plain
+    from tripfit.cli.frames import plain
+    from tripfit.cli.terminal import out
     from tripfit.evaluation.frontier import estimate_frontier
     from tripfit.model.model import load
 
@@ -127,7 +128,8 @@ def _load(path: Path | None) -> "Model | None":
 
 
 def _print(estimate: "Frontier | PolicyEstimate | ExperimentEstimate") -> None:
-    from tripfit.cli.terminal import out, plain, print_frame
+    from tripfit.cli.frames import plain
+    from tripfit.cli.terminal import out, print_frame
 
     for finding in estimate.findings:
         out.print(plain(finding.headline), style="bold")

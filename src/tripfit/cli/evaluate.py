@@ -124,16 +124,17 @@ def evaluate(
 
 def show(evaluation: "Evaluation", tables: bool = True) -> None:
     """Print the verdict and, unless told not to, the tables."""
-    from tripfit.cli.terminal import heading, out, plain
+    from tripfit.cli.frames import plain
+    from tripfit.cli.terminal import heading, out, paragraph
     from tripfit.evaluation.outcome import SIMULATED
 
     if evaluation.simulated:
         out.print(SIMULATED, style="yellow")
     for finding in evaluation.verdict:
         colour = {"good": "green", "bad": "red", "neutral": ""}[finding.tone]
-        out.print(plain(finding.headline), style=f"bold {colour}", soft_wrap=True)
+        paragraph(finding.headline, f"bold {colour}")
         if finding.detail:
-            out.print(f"  {plain(finding.detail)}", soft_wrap=True)
+            paragraph(finding.detail, indent="  ")
     if not tables:
         return
     for table in evaluation.tables():
@@ -143,4 +144,5 @@ def show(evaluation: "Evaluation", tables: bool = True) -> None:
         out.print(body, soft_wrap=True)
     if method := evaluation.method:
         heading("Method")
-        out.print(plain("\n".join(method)), soft_wrap=True)
+        for sentence in method:
+            paragraph(sentence)

@@ -34,8 +34,14 @@ def option(help: str, *flags: str, metavar: str | None = None, panel: str | None
 
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `tripfit train`.")]
-Bookings = Annotated[str | None, option("Bookings: user_id, item_id and more.", metavar="FILE")]
-Catalog = Annotated[str | None, option("The items on sale: item_id and more.", metavar="FILE")]
+Bookings = Annotated[
+    list[str] | None,
+    option("Bookings: user_id, item_id and more. May be repeated.", metavar="FILE"),
+]
+Catalog = Annotated[
+    list[str] | None,
+    option("The items on sale: item_id and more. May be repeated.", metavar="FILE"),
+]
 SearchLogs = Annotated[
     list[str] | None,
     option("Lists shown, actions, or the service's log. May be repeated.", metavar="FILE"),
@@ -49,10 +55,11 @@ UserIds = Annotated[
     list[str] | None, option("A traveller. May be repeated. Default: all.", "--user", metavar="ID")
 ]
 NewBookings = Annotated[
-    str | None, option("Bookings since training, to count at once.", "--bookings", metavar="FILE")
+    list[str] | None,
+    option("Bookings since training, to count at once.", "--bookings", metavar="FILE"),
 ]
 TodaysCatalog = Annotated[
-    str | None, option("Today's prices, departures and items.", "--catalog", metavar="FILE")
+    list[str] | None, option("Today's prices, departures and items.", "--catalog", metavar="FILE")
 ]
 Report = Annotated[Path | None, option("Write a self-contained HTML report.", metavar="FILE")]
 Json = Annotated[Path | None, option("Write the figures as JSON.", "--json", metavar="FILE")]

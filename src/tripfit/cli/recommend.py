@@ -39,8 +39,8 @@ def recommend(
 
     if user and users:
         raise typer.BadParameter("give --user or --users, not both.")
-    asked = filters | {"include_booked": include_booked, "bookings": bookings, "catalog": catalog}
-    asked |= {"config": settings, "seed": settings.get("seed", 0)}
+    asked: dict[str, Any] = dict(filters, include_booked=include_booked, config=settings)
+    asked.update(bookings=bookings, catalog=catalog, seed=settings.get("seed", 0))
     if cluster is None:
         deliver(load(model).recommend_batches(user or users, k, **asked), out)
     elif out is None:

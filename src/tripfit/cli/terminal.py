@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
 from rich.text import Text
 
+from tripfit.cli.frames import lines, plain
 from tripfit.progress import Advance, notices, shown_by
 
 if TYPE_CHECKING:
@@ -22,11 +23,6 @@ TERMINAL_ROWS = 200
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(stderr=True, highlight=False, markup=False, emoji=False)
-
-
-def plain(value: object) -> str:
-    """Text that cannot drive the terminal: control characters in users' data are spelt out."""
-    return "".join(c if c.isprintable() or c in "\n\xa0" else ascii(c)[1:-1] for c in str(value))
 
 
 def say(message: str, style: str = "") -> None:
@@ -63,31 +59,18 @@ def heading(title: str) -> None:
     out.print(Text(f"\n{plain(title)}", "bold cyan"))
 
 
+def paragraph(text: str, style: str = "", indent: str = "") -> None:
+    """Print prose: wrapped between words on a terminal, and as one line in a pipe."""
+    width = out.width if out.is_terminal else sys.maxsize
+    wrapped = textwrap.fill(plain(text), width, initial_indent=indent, subsequent_indent=indent)
+    out.print(Text(wrapped, style), soft_wrap=True)
+
+
 def print_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
     """Print a frame as a table, leaving out the columns that say nothing."""
-    columns = [c for c in frame if frame.is_empty() or c.null_count() < frame.height]
-    table = Table(box=None, header_style="bold", pad_edge=False)
-    for column in columns:
-        numeric = column.dtype.is_numeric()
-        table.add_column(
-            Text(plain(column.name)), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in zip(*map(_cells, columns), strict=True):
-        table.add_row(*map(Text, row))
     if title:
         heading(title)
-    out.print(table)
-
-
-def _cells(column: "pl.Series") -> list[str]:
-    """Format a column with the same number of decimals all the way down."""
-    values = column.to_list()
-    if not column.dtype.is_float():
-        return ["" if value is None else plain(value) for value in values]
-    known = [abs(value) for value in values if value is not None]
-    whole = all(value.is_integer() for value in known) or min(known) >= 100
-    decimals = 0 if whole else 4 if max(known) < 1 else 2
-    return ["" if value is None else f"{value:,.{decimals}f}" for value in values]
+    out.print(*lines(frame, out.width), sep="\n", soft_wrap=True)
 
 
 class _Notices(logging.Handler):
