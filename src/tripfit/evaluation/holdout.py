@@ -52,7 +52,7 @@ def hold_out_bookings(
         else:
             held = (bookings["timestamp"] >= cutoff).fill_null(False)
         history, test = bookings.filter(~held), bookings.filter(held)
-        split = _own_split(history.height, test.height, cutoff)
+        split = _own_split(history["timestamp"], test.height, cutoff)
     _require_both_sides(split, "bookings")
     training = with_bookings(replace(dataset, searches=None), history)
     return BookingHoldout(_all_on_sale(training), history, test, split)
@@ -83,7 +83,7 @@ def hold_out_searches(
         # Undated bookings may be the very ones that the test lists led to.
         kept = (cutoff > TIME).fill_null(~_of_users(lists.filter(held)))
     tested = held & lists["labelled"]
-    split = _own_split(int(earlier.lists["labelled"].sum()), int(tested.sum()), cutoff)
+    split = _own_split(earlier.lists.filter("labelled")["timestamp"], int(tested.sum()), cutoff)
     _require_both_sides(split, "lists with known clicks")
     training = replace(dataset, searches=earlier)
     if dataset.bookings is not None:
@@ -99,12 +99,13 @@ def _cutoff(times: pl.Series, plan: Plan, rows: str) -> datetime | None:
     return plan.cutoff
 
 
-def _own_split(training_rows: int, test_rows: int, cutoff: datetime | None) -> Split:
+def _own_split(training_times: pl.Series, test_rows: int, cutoff: datetime | None) -> Split:
     return Split(
         kind="time" if cutoff else "random",
-        training_rows=training_rows,
+        training_rows=len(training_times),
         test_rows=test_rows,
         cutoff=cutoff,
+        undated_training_rows=training_times.null_count() if cutoff else 0,
     )
 
 

@@ -1,7 +1,9 @@
 """``evaluate``: read, split, train and compare."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
+from logging import LogRecord
 from typing import Any
 
 import msgspec
@@ -71,7 +73,7 @@ def evaluate(
     if not (given(bookings) or given(searches) or rivals):
         raise DataError("There is nothing to evaluate. Give --bookings, --searches or both.")
 
-    with limit_threads(settled.threads):
+    with limit_threads(settled.threads), _each_notice_once():
         dataset = Dataset()
         if given(bookings) or given(searches):
             dataset = read_dataset(bookings, catalog, searches, settled.reading)
@@ -92,6 +94,24 @@ def evaluate(
         if evaluation.comparisons and not settled.policy.is_plain:
             evaluation.comparisons[-1].notes.append(NO_POLICY)
         return evaluation
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """Several models meet the same data, and would each say the same of it."""
+    said: set[str] = set()
+
+    def is_new(record: LogRecord) -> bool:
+        message = record.getMessage()
+        new = message not in said
+        said.add(message)
+        return new
+
+    notices.addFilter(is_new)
+    try:
+        yield
+    finally:
+        notices.removeFilter(is_new)
 
 
 def _settle(config: Config, options: Mapping[str, Any]) -> tuple[Plan, Options]:

@@ -28,6 +28,8 @@ class Split(Struct, kw_only=True):
     cutoff: datetime | None = None
     #: Training rows from after the first test row.
     later_training_rows: int = 0
+    #: Training rows with no time, which a cut-off cannot place.
+    undated_training_rows: int = 0
     #: Test rows that, with their outcome, are training rows too.
     shared_rows: int = 0
 

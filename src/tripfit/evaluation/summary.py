@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from tripfit.data.journal import counted
 from tripfit.evaluation.layout import Cell, Rows, Table, estimate, figure
 from tripfit.evaluation.results import Comparison, Scored
-from tripfit.evaluation.verdict import BASELINES, metric_name, sign
+from tripfit.evaluation.verdict import BASELINES, FEWEST, metric_name, sign
 
 TASKS = {"bookings": "Recommendations", "searches": "Ranked lists"}
 #: The format of each figure that has no interval.
@@ -39,7 +40,7 @@ def lead_table(comparison: Comparison) -> Table:
         for name, scored in comparison.models.items()
     ]
     return Table(
-        f"{TASKS[comparison.task]} ({comparison.evaluated:,} {comparison.unit})",
+        f"{TASKS[comparison.task]} ({_tested(comparison)})",
         ["Model", metric_name(lead), *(f"against {name}" for name in baselines)],
         rows,
         "With 95% intervals. A difference is coloured where its interval excludes zero.",
@@ -80,14 +81,15 @@ def slice_table(comparison: Comparison) -> Table:
         f"{metric_name(lead)} by group",
         ["Group", comparison.unit.capitalize(), name, *(f"against {b}" for b in baselines)],
         rows,
-        "The groups overlap. Among twenty groups, about one interval excludes zero by chance.",
+        f"The groups overlap, and one of under {FEWEST} has no interval. Among twenty groups, "
+        "about one interval excludes zero by chance.",
     )
 
 
 def method(comparison: Comparison) -> Iterator[str]:
     """What was tested, and what was left out, in sentences."""
     split, task = comparison.split, TASKS[comparison.task]
-    rows = "bookings" if comparison.task == "bookings" else "lists"
+    row = "booking" if comparison.task == "bookings" else "list"
     chosen = {
         "time": f"from {split.cutoff:%Y-%m-%d %H:%M} UTC on" if split.cutoff else "",
         "random": "drawn at random",
@@ -99,12 +101,12 @@ def method(comparison: Comparison) -> Iterator[str]:
         for reason, count in comparison.excluded.items()
         if count
     )
-    tested = f"{split.test_rows:,} {rows} {chosen[split.kind]}"
+    tested = f"{counted(split.test_rows, row)} {chosen[split.kind]}"
     yield f"{task} were tested on the {tested}{learned}.{left_out}"
     if comparison.task == "bookings":
         yield (
-            f"Each of {comparison.evaluated:,} travellers, newcomers included, was given the top "
-            f"{comparison.k} of the whole catalogue. Each item that they then booked has gain 1."
+            f"Each traveller, newcomers included, was given the top {comparison.k} of the whole "
+            "catalogue. Each item that they then booked has gain 1."
         )
     else:
         yield (
@@ -121,6 +123,11 @@ def method(comparison: Comparison) -> Iterator[str]:
     yield from comparison.notes
 
 
+def _tested(comparison: Comparison) -> str:
+    return counted(comparison.evaluated, comparison.unit.removesuffix("s"))
+
+
 def _differences(scored: Scored, baselines: list[str], lead: str, count: int) -> list[Cell]:
     found = (scored.differences.get(baseline, {}).get(lead) for baseline in baselines)
-    return [estimate(each, "+z.4f", sign(each, count) if each else 0) for each in found]
+    cells = [estimate(each, "+z.4f", sign(each, count) if each else 0) for each in found]
+    return cells if count >= FEWEST else [Cell(cell.text) for cell in cells]

@@ -26,7 +26,7 @@ def findings(comparison: Comparison) -> list[Finding]:
             *found,
             Finding(
                 f"Too few {comparison.unit} were tested for a verdict.",
-                f"There were {comparison.evaluated}, and an interval needs at least {FEWEST}.",
+                f"An interval needs at least {FEWEST}, and the test has {comparison.evaluated}.",
             ),
         ]
     if not any(scored.metrics[comparison.lead].value for scored in comparison.models.values()):
@@ -99,7 +99,7 @@ def _groups(comparison: Comparison) -> Iterator[Finding]:
             )
     level = [group.name for group in slices if min(signs(group).values(), default=0) == 0]
     wins = [group.name for group in slices if min(signs(group).values(), default=0) > 0]
-    if wins:
+    if wins and len(slices) > 1:
         yield Finding(
             f"It is clearly ahead in {len(wins)} of {len(slices)} groups of {comparison.unit}.",
             f"No clear difference for: {'; '.join(level)}."
@@ -116,7 +116,7 @@ def _others(comparison: Comparison) -> Iterator[Finding]:
     rival = BASELINES.get(best, best)
     for outcome, one, many in (
         (1, "beats", "beat"),
-        (0, "is level with", "are level with"),
+        (0, "is not clearly different from", "are not clearly different from"),
         (-1, "loses to", "lose to"),
     ):
         names = [
@@ -163,10 +163,16 @@ def _leaks(comparison: Comparison) -> Iterator[Finding]:
             f"{split.later_training_rows:,} of the {split.training_rows:,} training {rows} are "
             "later than the first test row.",
         )
+    if split.undated_training_rows:
+        yield Finding(
+            f"Some training {rows} have no timestamp, so this may not be a forward test.",
+            f"Of the {split.training_rows:,}, {split.undated_training_rows:,} could be from after "
+            "the cut-off. Leave them out to be sure.",
+        )
     if split.kind == "random":
         yield Finding(
             f"The test {rows} were drawn at random, so this is not a forward test.",
-            f"The {rows} have no timestamps to cut at. Expect lower figures in live use.",
+            f"The {rows} have no differing timestamps to cut at. Expect lower figures in live use.",
         )
 
 
