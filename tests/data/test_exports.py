@@ -66,3 +66,11 @@ def test_paid_prices_on_another_scale_are_named(caplog):
     assert not caplog.text
     read_dataset(catalog.with_columns(user_id=1, price=9_850), catalog, None, DEFAULTS)
     assert "typically 98.5 times the catalogue's" in caplog.text
+
+
+def test_likely_headers_of_a_catalogue_and_of_impressions_are_named(file, caplog):
+    catalog = file("item_id,Price (EUR),stars\nx,100,4\n", "catalog.csv")
+    searches = file("list_id,item_id,Rank,is_click,stars\n1,x,1,1,4\n", "searches.csv")
+    read_dataset(None, catalog, searches, DEFAULTS)
+    assert 'add --column price="Price (EUR)"\n' in caplog.text
+    assert 'add --column position="Rank" --column clicked="is_click"\n' in caplog.text

@@ -94,3 +94,9 @@ def test_rank_takes_numpy_values_and_times_without_an_offset(agency):
 def test_a_misspelt_field_suggests_the_nearest(agency):
     with pytest.raises(tripfit.DataError, match=r"no field 'prize'\. Did you mean 'price'"):
         agency.model.rank([{"item_id": "a", "prize": 3}])
+
+
+def test_lists_that_keep_their_order_are_counted(agency, caplog):
+    lists = pl.DataFrame({"list_id": [1, 2], "item_id": "x", "sort": ["default", None]})
+    agency.model.rank_searches(lists)
+    assert "Kept the order of 1 list with a value in `sort`" in caplog.text

@@ -45,7 +45,7 @@ def load_bookings(source: Source, journal: Journal) -> pl.DataFrame:
     with open_sheets(parts(source), [BOOKING_TABLE, CANCELLATION_TABLE], journal) as sheets:
         tables = [booking_rows(sheet) for sheet in sheets]
     for sheet in sheets:
-        sheet.mention_unread()
+        sheet.note.mention_unrecognised()
     return distinct_bookings(tables, sheets[0].note.name, journal.settings)
 
 

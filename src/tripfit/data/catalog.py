@@ -26,6 +26,8 @@ def load_catalog(source: Source, journal: Journal) -> pl.DataFrame:
     """``read_catalog``, as one of several tables."""
     with open_sheets(parts(source), [CATALOG_TABLE], journal) as sheets:
         rows = conform(stack([_items(sheet) for sheet in sheets]), CATALOG)
+    for sheet in sheets:
+        sheet.note.mention_unrecognised(("price", "days", "destination", "start_date"))
     name = sheets[0].note.name
     if rows.is_empty():
         raise DataError(f"{name} has no items. Add some, or leave the catalogue out.")

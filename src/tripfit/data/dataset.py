@@ -7,7 +7,7 @@ import polars as pl
 
 from tripfit.data.bookings import load_bookings, without_cancelled
 from tripfit.data.catalog import derive_catalog, load_catalog
-from tripfit.data.columns import squash
+from tripfit.data.columns import IMPRESSION_TABLE, squash
 from tripfit.data.journal import Journal, counted
 from tripfit.data.live_bookings import merge_live
 from tripfit.data.prices import convert_prices, notice_other_scale, settle_basis
@@ -51,6 +51,9 @@ def combine(
     if bookings is None and catalog is None and log is None:
         raise DataError("There is nothing to read. Give --bookings, --searches or both.")
     require_mapped_headers(journal)
+    for table in journal.tables:
+        if table.layout is IMPRESSION_TABLE:
+            table.mention_unrecognised(("position", "clicked", "booked", "price"))
     settings = journal.settings
     if bookings is not None:
         if bookings.is_empty():

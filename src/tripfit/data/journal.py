@@ -1,10 +1,12 @@
 """What one reading of the user's files was asked to do, and what it found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from tripfit.data.columns import Layout, suggestions
+from tripfit.progress import notices
 from tripfit.settings import ReadSettings
 
 
@@ -30,10 +32,19 @@ class TableNote:
                 _summary(values) + missing if values.count() else "empty"
             )
 
-    def suggestions(self) -> dict[str, str]:
-        """For headers that were not recognised, the option that probably maps them."""
+    def suggestions(self, columns: Sequence[str] = ()) -> dict[str, str]:
+        """For unknown headers, the option that probably maps them to ``columns``, or to any."""
         free = [header for name, header in self.headers.items() if name not in self.layout.columns]
-        return suggestions([name for name in self.layout.columns if name not in self.headers], free)
+        absent = [name for name in columns or self.layout.columns if name not in self.headers]
+        return suggestions(absent, free)
+
+    def mention_unrecognised(self, columns: Sequence[str] = ()) -> None:
+        """Tell the user of the ``suggestions``."""
+        if options := self.suggestions(columns):
+            notices.warning(
+                f"{self.name} has columns that were not recognised, and may matter. "
+                f"If they do, add {' '.join(options.values())}"
+            )
 
     def heading(self) -> str:
         """The table in one line."""

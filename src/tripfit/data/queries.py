@@ -15,5 +15,5 @@ def read_queries(source: Source, settings: ReadSettings) -> pl.DataFrame:
     """A row per request, in the file's order."""
     with open_sheets(parts(source), [USER_TABLE], Journal(settings)) as sheets:
         for sheet in sheets:
-            sheet.mention_unread()
+            sheet.note.mention_unrecognised()
         return conform(stack([Cells.of(sheet).typed(QUERIES) for sheet in sheets]), QUERIES)

@@ -69,14 +69,6 @@ class Sheet:
         )
         return rows.filter(~mask)
 
-    def mention_unread(self) -> None:
-        """Tell the user of headers that probably hold one of the layout's columns."""
-        if options := self.note.suggestions():
-            notices.warning(
-                f"{self.note.name} has columns that were not read, and may matter. "
-                f"To read them, add {' '.join(options.values())}"
-            )
-
     def _limit_fields(self, rows: pl.DataFrame, name: str) -> None:
         too_long = rows[name].str.len_bytes() > MAX_FIELD_BYTES
         if too_long.any():

@@ -69,6 +69,8 @@ def rankings(
     sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
     lists = scored.with_columns(keep_order=sorted_by_visitor)
     if sorted_by_visitor.any():
+        kept = counted(searches.lists["sort"].count(), "list")
+        notices.warning(f"Kept the order of {kept} with a value in `sort`, as sorted by a visitor.")
         # The order that a visitor chose is the one that they were shown.
         chosen = pl.when("keep_order").then("position")
         lists = lists.sort(pl.lit(searches.list_rows), chosen, nulls_last=True, maintain_order=True)
