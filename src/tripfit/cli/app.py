@@ -1,6 +1,8 @@
 """The ``tripfit`` program: its commands, and what happens when one cannot go on."""
 
+import os
 import sys
+import threading
 from typing import Annotated, Any
 
 import typer
@@ -23,7 +25,7 @@ from tripfit.cli.mistakes import WatchfulCommand
 from tripfit.cli.options import Command
 from tripfit.errors import TripfitError
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -87,3 +89,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (TripfitError, OSError) as error:
         say(f"Error: {error}", "red")
         sys.exit(BAD_INPUT)
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED and threading.active_count() > 1:
+            # Drafts are deleted by now. A normal exit would wait for the running kernels.
+            os._exit(INTERRUPTED)
+        raise

@@ -1,6 +1,7 @@
 """Results as files: streamed, never half-written, and safe to open in a spreadsheet."""
 
 import gzip
+import io
 import os
 import secrets
 import tempfile
@@ -39,7 +40,8 @@ def write_csv_stream(frames: Frames, file: IO[bytes], separator: str = ",") -> N
         flat = _flat(frame)
         safe = flat.with_columns(_defused(column) for column in flat if column.dtype == pl.String)
         safe.columns = _defused(pl.Series(safe.columns, dtype=pl.String)).to_list()
-        file.write(safe.write_csv(include_header=index == 0, separator=separator).encode())
+        safe.write_csv(text := io.BytesIO(), include_header=index == 0, separator=separator)
+        file.write(text.getbuffer())
 
 
 def check_output(path: str | os.PathLike[str]) -> None:

@@ -6,8 +6,10 @@ they wait, so a busy neighbouring core costs only its share, and Ctrl-C lands be
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -53,15 +55,30 @@ def limit_threads(threads: int | None) -> Iterator[None]:
 def parallel_map(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
     """Apply ``work`` to each piece, on several threads if there are several pieces."""
     pieces = list(pieces)
+    return list(parallel_stream(work, pieces, ahead=len(pieces)))
+
+
+def parallel_stream(
+    work: Callable[[Piece], Result], pieces: Sequence[Piece], ahead: int
+) -> Iterator[Result]:
+    """The results in order. While the caller handles one, up to ``ahead`` more are worked on."""
     threads = min(thread_count(), len(pieces))
     if threads <= 1:
-        return [work(piece) for piece in pieces]
+        yield from map(work, pieces)
+        return
     # Work that is already one piece of many must not start threads of its own.
     pool = ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,))
+    begun: deque[Future[Result]] = deque()
     try:
-        return list(pool.map(work, pieces))
+        for piece in pieces:
+            begun.append(pool.submit(work, piece))
+            if len(begun) > ahead:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # Ctrl-C does not wait for the pieces in hand.
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from tripfit.data.messages import Event, Offer
 from tripfit.data.tables import Dataset
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.errors import DataError, SettingsError
-from tripfit.kernels.threads import parallel_map, spans, thread_count
+from tripfit.kernels.threads import parallel_stream, spans, thread_count
 from tripfit.progress import notices, task
 from tripfit.recommender import als
 from tripfit.recommender.auto.model import Auto
@@ -120,8 +121,10 @@ class Recommender(Stored, kw_only=True):
         size = max(min(PIECE_TRAVELLERS, PIECE_ROWS // min(k, len(listing))), 1)
         pieces, answered = spans(len(ids), size) or [(0, 0)], 0
         with task("Recommending", len(ids)) as advance:
-            for first, stop in spans(len(pieces), PIECES_A_THREAD * thread_count()):
-                frames, counts = zip(*parallel_map(answer, pieces[first:stop]), strict=True)
+            together = PIECES_A_THREAD * thread_count()
+            answers = parallel_stream(answer, pieces, ahead=together)
+            for first, stop in spans(len(pieces), together):
+                frames, counts = zip(*islice(answers, stop - first), strict=True)
                 answered += sum(counts)
                 advance(pieces[stop - 1][1] - pieces[first][0])
                 yield pl.concat(frames)
