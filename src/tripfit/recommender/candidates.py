@@ -141,14 +141,36 @@ def whole_stock(shelf: Shelf) -> Stock:
 
 def why_nothing(shelf: Shelf, filters: Filters) -> str:
     """The likeliest cause of an empty list, and its remedy."""
-    listing, wanted = shelf.listing, filters.destination
-    if wanted is not None and listing.place_of(wanted) == len(listing.destinations):
-        return f"no item is in {wanted!r}.{did_you_mean(wanted, listing.destinations.ids)}"
+    if cause := _unmeetable(shelf.listing, filters):
+        return cause
     if not shelf.available.any():
         return "nothing in the catalogue is available."
     if not select(shelf, Terms.of(Filters(today=filters.today))).eligible.any():
         return "every departure is in the past. Give today's catalogue with --catalog."
     return "no item passes their filters, or they have booked all that do (see --include-booked)."
+
+
+def _unmeetable(listing: Listing, filters: Filters) -> str | None:
+    """A filter that no item could pass, whatever is on sale."""
+    wanted = filters.destination
+    for column, limits in (
+        ("destination", [wanted]),
+        ("price", [filters.min_price, filters.max_price]),
+        ("days", [filters.max_days]),
+    ):
+        if any(limit is not None for limit in limits) and not listing.table[column].count():
+            return f"the catalogue has no {column} to filter by. Give one that has, with --catalog."
+    for low, high in (("min_price", "max_price"), ("depart_from", "depart_to")):
+        least, most = getattr(filters, low), getattr(filters, high)
+        if least is not None and most is not None and least > most:
+            return f"{low} ({least}) is beyond {high} ({most}). Swap them."
+    tags = listing.table["tags"].explode().drop_nulls().str.to_lowercase().unique().sort()
+    for tag in filters.tags:
+        if tag.strip().lower() not in tags:
+            return f"no item has the tag {tag!r}.{did_you_mean(tag.lower(), tags)}"
+    if wanted is not None and listing.place_of(wanted) == len(listing.destinations):
+        return f"no item is in {wanted!r}.{did_you_mean(wanted, listing.destinations.ids)}"
+    return None
 
 
 def granted(stock: Stock, wishes: Wishes) -> Bools:

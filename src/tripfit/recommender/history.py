@@ -131,7 +131,8 @@ def _cancels(notice: Entry, entry: Entry) -> bool:
     """A cancellation names its booking's id, or else undoes an earlier booking of its item."""
     if notice.key != UNKNOWN:
         return notice.key == entry.key
-    return entry.intent == 1 and entry.product == notice.product and entry.time <= notice.time
+    earlier = notice.time == NO_TIME or entry.time <= notice.time
+    return entry.intent == 1 and entry.product == notice.product and earlier
 
 
 def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Histories:

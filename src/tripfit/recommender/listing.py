@@ -37,8 +37,13 @@ class Listing(Stored, kw_only=True):
 
     @classmethod
     def of(cls, catalog: pl.DataFrame | None, booked: pl.DataFrame) -> "Listing":
-        """List ``catalog``, and keep as retired the other items that bookings ``described``."""
+        """List ``catalog``, and keep as retired the other items that bookings ``described``.
+
+        A column that the catalogue leaves empty is taken from the bookings too.
+        """
         listed = conform(booked if catalog is None else catalog, CATALOG)
+        blank = [name for name in booked.columns if not listed[name].count()]
+        listed = listed.update(booked.select("item_id", *blank), on="item_id")
         retired = conform(booked.join(listed, on="item_id", how="anti"), CATALOG)
         unnumbered = pl.lit(None, pl.Int32).alias("product")
         table = _stack(listed.with_columns(unnumbered), retired)
