@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from tripfit.budget import belief
-from tripfit.budget.belief import AXES, LENGTH, LEVEL, MEAN, PLACE, SLOPE, TERMS, WITHIN
+from tripfit.budget.belief import AXES, LENGTH, PLACE, SLOPE, TERMS, WITHIN
 from tripfit.data.arrays import Doubles, Stored, require
 
 COVERAGE = 0.8
@@ -30,11 +30,6 @@ class Prior(Stored, kw_only=True):
         require(self.bounds.shape == (2, 2), "bounds for price and days")
         require(np.isfinite(self.terms).all(), "finite budget terms")
         require((self.terms[:, WITHIN:SLOPE] > 0).all(), "positive budget variances")
-
-    @property
-    def usual_log_price(self) -> float:
-        """The mean log price of everybody's bookings."""
-        return float(self.terms[LEVEL, MEAN])
 
     @property
     def slope(self) -> float:
