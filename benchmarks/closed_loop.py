@@ -23,6 +23,7 @@ from tripfit.market.policy import Policy
 from tripfit.progress import notices
 
 ROUNDS = 5
+LOW_POSITION = 20
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
 
@@ -36,6 +37,7 @@ def share_of_ideal(served: list[Served]) -> float:
 def position(folder: Path, seed: int) -> Figures:
     """Each model learns only from the log of the one before, so more data cannot hide a decay."""
     found: Figures = {}
+    curves = {}
     for name, corrected in (("Corrected", True), ("Uncorrected", False)):
         site = Site(folder / name, seed)
         log, found[name] = site.past.searches, {}
@@ -43,10 +45,13 @@ def position(folder: Path, seed: int) -> Figures:
             model = site.train(log, correct_position=corrected)
             log, served = site.serve(model, 1_500, days=7)
             found[name][f"Round {round_}"] = share_of_ideal(served)
+            if corrected:
+                planted = site.market.truth.examination[LOW_POSITION - 1]
+                curves[f"Round {round_}"] = model.ranker.examination[LOW_POSITION - 1] / planted
     found["Difference"] = _less(found["Corrected"], found["Uncorrected"])
     for row in found.values():
         row["Round 5 less 1"] = row["Round 5"] - row["Round 1"]
-    return found
+    return found | {f"Attention at {LOW_POSITION}, fitted / planted": curves}
 
 
 def exploration(folder: Path, seed: int) -> Figures:

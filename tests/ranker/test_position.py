@@ -72,6 +72,23 @@ def test_logged_propensities_give_the_curve_where_the_ranking_knew_more_than_the
     assert fit(table.drop("propensity"), trees=1).examination[1] < 0.3
 
 
+def test_a_good_old_ranking_steepens_the_curve_only_a_little():
+    """Merit falls off a cliff, which no sum of lines can follow, and the old ranking knew it."""
+    table, random = shown(2500, LENGTH, items=3000), np.random.default_rng(0)
+    quality = pl.col("stars") + pl.col("reviews") + pl.col("photos")
+    noise = pl.Series(random.normal(scale=0.7, size=table.height))
+    table = table.with_columns(
+        input_position="position",
+        **{name: random.normal(size=table.height) for name in ("stars", "reviews", "photos")},
+    ).with_columns(secret=quality + noise)
+    table = table.with_columns(
+        position=pl.col("secret").rank("ordinal", descending=True).over("list_id")
+    ).drop("secret")
+    table = click(table, 2 * quality.clip(upper_bound=0) - 0.6 * pl.col("position").log())
+    slope = -np.log(fit(table, trees=1).examination[LENGTH - 1]) / np.log(LENGTH)
+    assert slope == pytest.approx(0.6, abs=0.22)  # beside an additive score alone it is about 1
+
+
 def test_with_one_position_the_ranker_stays_near_the_callers_order():
     ranker = fit(click(shown(600, LENGTH), -1.0 * pl.col("position").log()))
     listed = [{"item_id": f"new-{n}", "price": 100} for n in range(LENGTH)]

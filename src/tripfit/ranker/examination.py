@@ -3,7 +3,8 @@
 Its log is piecewise linear in log position. It is fitted together with an additive score, so that
 an item's merit is not mistaken for its position's, and each row is weighted by 1 / propensity, so
 that a rare placement counts as much as the usual one. Lists in random order need no such help, and
-have the last word.
+have the last word. Without them, the position that an item's features predict gets a free curve of
+its own, so that only departures from it count as evidence. Where there are none, the prior stands.
 """
 
 from dataclasses import replace
@@ -11,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Longs
+from tripfit.kernels.threads import limit_threads
 from tripfit.ranker.additive import Design
 from tripfit.ranker.describer import Column
 from tripfit.ranker.lessons import Lessons
@@ -25,6 +27,12 @@ PRECISION = np.append(0.4**-2, np.full(len(KNOTS) - 1, 0.25**-2))
 MIN_PROPENSITY = 0.05
 #: With fewer lists shown in another order than the caller's, the two positions are taken as one.
 MIN_REORDERED = 20
+#: With fewer lists in random order, the curve rests on the order that a ranker chose.
+MIN_RANDOMISED = 20
+#: The quantiles of the predicted log position at which its own curve may bend.
+EXPECTED_KNOTS = (0, 0.05, 0.2, 0.5, 0.8, 1)
+#: The ridge of that prediction, and the prior precision of its curve's slopes. Both are slight.
+EXPECTED_RIDGE, EXPECTED_PRECISION = 10.0, 1.0
 
 FLAT = np.ones(POSITIONS, np.float32)
 
@@ -55,7 +63,8 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
     features = lessons.features
     if not len(features):
         return usual_curve()
-    if not positions_differ(lessons):
+    differ = positions_differ(lessons)
+    if not differ:
         kept = [column.term != "order" for column in columns.values()]
         features = features[:, kept]
         columns = {name: column for name, column in columns.items() if column.term != "order"}
@@ -64,22 +73,52 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
     plain = Choices(lessons.lengths, lessons.clicked.astype(np.float64), lessons.log_exposure(FLAT))
     weighted = Choices(lessons.lengths, plain.gains * weights, plain.bias + np.log(weights))
     design, position_terms = Design(features, plain, columns), _terms(lessons.positions)
+    expected = np.empty((len(features), 0), np.float32)
+    if differ and lessons.randomised.sum() < MIN_RANDOMISED:
+        expected = _expected_position_terms(lessons, design.terms)
+    free = expected.shape[1]
     fitted = fit_choices(
-        np.hstack([position_terms, design.terms]),
+        np.hstack([position_terms, expected, design.terms]),
         weighted,
-        np.append(CENTRE, design.centre),
-        np.append(PRECISION, design.precision),
+        np.concatenate([CENTRE, np.zeros(free), design.centre]),
+        np.concatenate([PRECISION, np.full(free, EXPECTED_PRECISION), design.precision]),
     )
-    curve, merit = np.split(fitted, [len(CENTRE)])
+    curve, opinion, merit = np.split(fitted, [len(CENTRE), len(CENTRE) + free])
     rows = np.repeat(lessons.randomised, lessons.lengths)
     bias = plain.bias[rows] + design.additive(merit).predict(features[rows])
+    bias += (expected[rows] * opinion).sum(axis=1)
     random = replace(
         plain, lengths=lessons.lengths[lessons.randomised], gains=plain.gains[rows], bias=bias
     )
     return curve_of(fit_choices(position_terms[rows], random, curve, PRECISION))
 
 
+def _expected_position_terms(lessons: Lessons, terms: Floats) -> Floats:
+    """Stretches of the log position that least squares predicts from ``terms``.
+
+    It stands for the old ranker's opinion. The additive score cannot: its prior holds it back, and
+    it does not bend as a whole. What it missed would be put down to position.
+    """
+    shown = lessons.positions > 0
+    table = np.column_stack([terms, _terms(lessons.positions)[:, 0]]) * shown[:, None]
+    counts = lessons.count(shown).astype(np.float32)[:, None]
+    means = np.add.reduceat(table, lessons.offsets[:-1]) / counts
+    # Only differences within a list are fitted, as a position says nothing about other lists.
+    table -= np.repeat(means, lessons.lengths, axis=0)
+    table[~shown] = 0
+    with limit_threads(1):  # BLAS may add in another order on several threads
+        products = (table.T @ table).astype(np.float64)
+        ridge = EXPECTED_RIDGE * np.eye(terms.shape[1])
+        weights = np.linalg.solve(products[:-1, :-1] + ridge, products[:-1, -1])
+        expected = terms @ weights.astype(np.float32)
+    return _stretches(expected, np.quantile(expected[shown], EXPECTED_KNOTS)).astype(np.float32)
+
+
 def _terms(positions: Longs) -> Floats:
-    logs = np.log(np.clip(positions, 1, POSITIONS))[:, None]
-    stretches = np.clip(logs - KNOTS[:-1], 0, np.diff(KNOTS))
-    return -np.hstack([logs, stretches]).astype(np.float32)
+    logs = np.log(np.clip(positions, 1, POSITIONS))
+    return -np.column_stack([logs, _stretches(logs, KNOTS)]).astype(np.float32)
+
+
+def _stretches(values: Floats | Doubles, knots: Doubles) -> Doubles:
+    """How far each value has come between each knot and the next."""
+    return np.asarray(np.clip(values[:, None] - knots[:-1], 0, np.diff(knots)))
