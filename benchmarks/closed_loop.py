@@ -58,21 +58,24 @@ def exploration(folder: Path, seed: int) -> Figures:
     """New items arrive, and the site retrains every day on all of its logs."""
     probes = _Probes(Site(folder / "probes", seed))
     found: Figures = defaultdict(dict)
-    clicks, first = defaultdict(float), None
+    clicks, attention, first = defaultdict(float), defaultdict(float), None
     for name, policy in (("Exploring", EXPLORING), ("Not exploring", Policy())):
         site = Site(folder / name, seed)
         logs = [site.past.searches]
         model = first = first or site.train(*logs)
-        site.market.add_items(NEW_ITEMS)
+        new, curve = set(site.market.add_items(NEW_ITEMS)), site.market.truth.examination
         for day in range(1, ROUNDS + 1):
             log, served = site.serve(model, 150, days=1, policy=policy)
             logs.append(log)
             model = site.train(*logs)
             found[name][f"Day {day}"] = probes.attention_found(model)
             clicks[name] += sum(each.clicks() for each in served)
+            for each in served:
+                attention[name] += curve[: len(each.shown)] @ [id_ in new for id_ in each.shown]
         found[name]["Mean"] = np.mean(list(found[name].values()))
     found["Difference"] = _less(found["Exploring"], found["Not exploring"])
-    found["Difference"]["Clicks"] = clicks["Exploring"] / clicks["Not exploring"] - 1
+    for label, totals in (("Clicks", clicks), ("New items' attention", attention)):
+        found["Difference"][label] = totals["Exploring"] / totals["Not exploring"] - 1
     return found
 
 

@@ -251,6 +251,16 @@ def test_exploration_lifts_uncertain_items_in_its_share_of_lists():
     assert places[min(places)] / 2000 == pytest.approx(0.25, abs=0.04)
 
 
+def test_one_exploring_list_lifts_several_uncertain_items():
+    items = replace(candidates(20), uncertainty=np.zeros(20))
+    plain = np.argsort(-items.score)
+    items.uncertainty[plain[[8, 12, 16]]] = 1
+    policy = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=1)
+    order, propensity = arrange(policy, items, CURVE)
+    assert all(order.tolist().index(plain[place]) < place for place in (8, 12, 16))
+    assert (propensity == 1).all()
+
+
 def test_a_list_of_five_thousand_keeps_the_guardrail_and_the_cap():
     items = candidates(5000, suppliers=40)
     order = arrange(EVERYTHING, items, CURVE).order

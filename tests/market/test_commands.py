@@ -76,7 +76,7 @@ def test_the_logged_propensities_are_the_ones_that_the_policy_gives_offline(mode
     plan = ScoredLists(scored, "list_id", model.ranker.examination).plan(EXPLORING)
     explored = (log.lists["arm"] == "control").to_numpy()[log.list_rows]
     logged = scored["propensity"].to_numpy()[explored]
-    assert logged.min() < 0.1
+    assert set(logged) == {EXPLORING.exploration, 1}
     assert plan.chance_of_position[explored] == pytest.approx(logged, abs=1e-5)
 
 

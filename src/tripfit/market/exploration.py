@@ -1,63 +1,39 @@
-"""Exploration: a few explicit lists, each of which tries out one uncertain item."""
+"""Exploration: the list that gives uncertain items the most attention, and the draw."""
 
 import numpy as np
 
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
-from tripfit.market.slate import Slate, breaks_cap, copy_into, swap_loss
-
-MOST_TRIALS = 5
+from tripfit.market.slate import Slate, copy_into, expected
+from tripfit.market.trade import trade
 
 
 @subroutine
-def add_trials(
-    slate: Slate,
-    best: Longs,
-    uncertainty: Doubles,
-    allowance: float,
-    share: float,
-    orders: Longs,
-    chances: Doubles,
-) -> int:
-    """Put trial lists after ``orders[0]``, share out the chances, and count the lists.
+def find_trial(
+    slate: Slate, best: Longs, variance: Doubles, least_relevance: float, order: Longs
+) -> bool:
+    """Write to ``order`` the list that teaches most within the guardrail and the cap.
 
-    A trial is the most relevant list with one of the most uncertain items lifted as far as the
-    allowance and the cap let it go. Its chance goes with what it can teach: the item's uncertainty
-    × the attention that it gains.
+    A look at an item teaches in proportion to the variance of its click rate, so this is the search
+    for revenue, with variance for money. False if no list teaches more than ``best``.
     """
-    count, total = 1, 0.0
-    tried = np.zeros(len(best), np.bool_)
-    for _ in range(2 * MOST_TRIALS):
-        start, most = 0, 0.0
-        for place in range(1, len(best)):
-            if uncertainty[best[place]] > most and not tried[place]:
-                start, most = place, uncertainty[best[place]]
-        if start == 0 or count > MOST_TRIALS:
-            break
-        tried[start] = True
-        copy_into(orders[count], best)
-        end = _lift(slate, start, allowance, orders[count])
-        chances[count] = most * (slate.attention[end] - slate.attention[start])
-        if chances[count] > 0:
-            total += chances[count]
-            count += 1
-    for trial in range(1, count):
-        chances[trial] = share * (chances[trial] / total)
-    chances[0] = 1 - share if count > 1 else 1.0
-    return count
-
-
-@subroutine
-def _lift(slate: Slate, start: int, room: float, order: Longs) -> int:
-    """Move the row at ``start`` up while it fits, and return where it ends."""
-    row = order[start]
-    for place in range(start - 1, -1, -1):
-        upper = order[place]
-        room -= swap_loss(slate.relevance, slate.attention, place, upper, row)
-        if room < 0 or breaks_cap(slate.supplier, order, place, row, slate.page, slate.cap):
-            return place + 1
-        order[place], order[place + 1] = row, upper
-    return 0
+    curious = Slate(
+        slate.relevance,
+        variance,
+        slate.log_price,
+        slate.destination,
+        slate.supplier,
+        slate.novelty,
+        slate.attention,
+        np.zeros(len(slate.owed)),
+        slate.page,
+        slate.cap,
+    )
+    ranked = np.empty(len(best), np.int64)
+    copy_into(ranked, best)
+    copy_into(order, best)
+    trade(curious, ranked, 0.0, least_relevance, 0.0, order)
+    return expected(variance, slate.attention, order) > expected(variance, slate.attention, best)
 
 
 @subroutine

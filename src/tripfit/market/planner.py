@@ -6,7 +6,7 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Longs
 from tripfit.kernels.jit import kernel, subroutine
-from tripfit.market.exploration import MOST_TRIALS, add_trials, draw
+from tripfit.market.exploration import draw, find_trial
 from tripfit.market.page import fill_page, fillable
 from tripfit.market.policy import Policy
 from tripfit.market.slate import Slate, copy_into, expected, sort_by
@@ -72,24 +72,26 @@ def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Lo
     max_loss, click_worth, _, _, _, diversity, _, _, exploration = rules
     n = len(slate.relevance)
     ranked, best = np.empty(n, np.int64), np.empty(n, np.int64)
-    score, uncertainty = np.empty(n), np.empty(n)
+    score, variance = np.empty(n), np.empty(n)
     for row in range(n):
         ranked[row] = row
         score[row] = _known(items[SCORE, start + row], -np.inf)
-        uncertainty[row] = _known(items[UNCERTAINTY, start + row], 0.0) if exploration else 0.0
+        variance[row] = _known(items[UNCERTAINTY, start + row] ** 2, 0.0) if exploration else 0.0
     for key in (score, slate.relevance):  # so that the score breaks ties of relevance
         sort_by(key, ranked)
     fill_page(slate, slate.relevance, ranked, 0.0, best)
     most = expected(slate.relevance, slate.attention, best)
     least = most - max_loss * most
 
-    orders, chances = np.empty((1 + MOST_TRIALS, n), np.int64), np.empty(1 + MOST_TRIALS)
+    orders, chances = np.empty((2, n), np.int64), np.ones(2)
     copy_into(orders[0], best)
     if max_loss > 0:
         diversity = affordable_diversity(slate, ranked, diversity, least)
         trade(slate, ranked, diversity, least, click_worth, orders[0])
-    count = add_trials(slate, best, uncertainty, most - least, exploration, orders, chances)
-    return orders, chances, count
+    if exploration > 0 and find_trial(slate, best, variance, least, orders[1]):
+        chances[0], chances[1] = 1 - exploration, exploration
+        return orders, chances, 2
+    return orders, chances, 1
 
 
 @subroutine

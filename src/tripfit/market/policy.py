@@ -50,7 +50,7 @@ class Policy(Settings, frozen=True, kw_only=True):
     #: Every supplier gets at least this much of the attention that a random order would give it.
     even_exposure: Share = 0.0
 
-    #: The share of lists that try out an uncertain item.
+    #: The share of lists that try out uncertain items.
     exploration: Share = 0.0
 
     def __post_init__(self) -> None:
