@@ -45,3 +45,14 @@ def test_totals_for_a_party_are_noticed_and_can_be_divided(model, caplog):
     assert_frame_equal(model.recommend("new", bookings=family, price_basis="total"), alone)
     model.updated(family)
     assert "--price-basis total" in caplog.text
+
+
+def test_the_ranker_does_not_take_a_cancellation_for_a_booking(agency):
+    items = pl.read_parquet(agency.catalog)["item_id"].head(10)
+    booked = NEW.with_columns(item_id=pl.lit(items[0]), price=9_000)
+
+    def scores(model):
+        return model.rank(items, user_id="new")["score"].to_list()
+
+    assert scores(agency.model.updated(booked)) != scores(agency.model)
+    assert scores(agency.model.updated(booked.with_columns(cancelled=True))) == scores(agency.model)
