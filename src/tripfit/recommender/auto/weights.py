@@ -56,7 +56,7 @@ _EXPECTED = {
     "been browsed": 3.0,
 }
 #: All strangers get one list, so their thousands of bookings are few lessons about destinations or
-#: prices, and weights for those followed passing fashions. They are given demand alone.
+#: prices, and weights for those followed passing fashions. Only the weights of demand are learned.
 FOR_STRANGERS = {
     "bookings": 0.3,
     "bookings in 7 days": 0.0,
@@ -66,7 +66,9 @@ FOR_STRANGERS = {
     "unbooked": 0.0,
     "rating": 0.1,
 }
-EXPECTED = np.array([[row.get(n, 0.0) for n in f.NAMES] for row in (_EXPECTED, {}, FOR_STRANGERS)])
+#: Demand was earned at past prices, so one far from what anybody pays must still count against it.
+_STRANGER = FOR_STRANGERS | {"price?": 0.05, "price²": -0.05}
+EXPECTED = np.array([[row.get(n, 0.0) for n in f.NAMES] for row in (_EXPECTED, {}, _STRANGER)])
 
 #: Chances are calibrated on each traveller's best so many products.
 CALIBRATED_ON = 10
