@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 import httpx
 import pytest
 import uvicorn
-from tripfit.model.training import fit
 
 import tripfit
 from benchmarks.servers import HOST, free_port, redis_server
 from tests.service.helpers import Clock, eventually
 from tripfit.data.messages import Item
+from tripfit.model.training import fit
 from tripfit.service.app import create_app
 from tripfit.service.engine import Engine
 from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings

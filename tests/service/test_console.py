@@ -5,12 +5,12 @@ import shutil
 import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from tripfit.model.training import fit
 
 import tripfit
 from tests.service.helpers import metric, post
 from tripfit.data.log_reader import read_service_log
 from tripfit.data.tables import Dataset
+from tripfit.model.training import fit
 from tripfit.service.settings import TOKEN_VARIABLE
 from tripfit.settings import ReadSettings, TrainSettings
 
