@@ -1,6 +1,6 @@
 """Four claims about policies, put to the simulated market through serve, log and train.
 
-    python -m benchmarks.closed_loop [revenue] [position] [exploration] [intervals] [--seeds 5]
+    python -m benchmarks.closed_loop [revenue] [position] [kept] [exploration] [intervals]
 
 Every figure is the planted expectation for the lists served, not a count of noisy clicks.
 """
@@ -22,7 +22,7 @@ from benchmarks.harness import print_table
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
 
-ROUNDS = 5
+ROUNDS, KEPT_ROUNDS = 5, 2
 LOW_POSITION = 20
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
@@ -52,6 +52,20 @@ def position(folder: Path, seed: int) -> Figures:
     for row in found.values():
         row["Round 5 less 1"] = row["Round 5"] - row["Round 1"]
     return found | {f"Attention at {LOW_POSITION}, fitted / planted": curves}
+
+
+def kept(folder: Path, seed: int) -> Figures:
+    """As ``position``, for a site that keeps its logs and trains on them all."""
+    found: Figures = defaultdict(dict)
+    for name, corrected in (("Corrected", True), ("Uncorrected", False)):
+        site = Site(folder / name, seed)
+        logs = [site.past.searches]
+        for round_ in range(KEPT_ROUNDS + 1):
+            log, served = site.serve(site.train(*logs, correct_position=corrected), 1_500, days=7)
+            logs.append(log)
+            found[name][f"Round {round_}"] = share_of_ideal(served)
+    found["Difference"] = _less(found["Corrected"], found["Uncorrected"])
+    return found
 
 
 def exploration(folder: Path, seed: int) -> Figures:
@@ -128,7 +142,7 @@ def print_figures(by_seed: list[Figures]) -> None:
 
 
 def main() -> None:
-    claims = {claim.__name__: claim for claim in (revenue, position, exploration, intervals)}
+    claims = {claim.__name__: claim for claim in (revenue, position, kept, exploration, intervals)}
     parser = argparse.ArgumentParser()
     parser.add_argument("claims", nargs="*", help=f"of {', '.join(claims)}; by default all")
     parser.add_argument("--seeds", type=int, default=5)
