@@ -196,6 +196,26 @@ def test_a_budget_from_bookings_or_from_clicks_reaches_the_ranker():
         assert scores(ranker.with_bookings(new), *listed, user_id="new").argmax() == best
 
 
+@pytest.mark.parametrize("stamp", [START - timedelta(days=90), START, None])
+def test_a_cancelled_booking_leaves_the_ranker(stamp):
+    bookings = earlier_bookings([range(100, 200)] * 2, [55, 180], users=20)
+    ranker = fit(click(shown(60), CHEAP), bookings)
+    own = bookings.filter(user_id="user-0")
+    notices = own.with_columns(
+        timestamp=pl.lit(stamp, BOOKINGS["timestamp"]), price=None, cancelled=True
+    ).cast(BOOKINGS)
+    before, stranger = (ranker.session_budget(user, b"", None) for user in ("user-0", "stranger"))
+    assert before != stranger
+
+    def budget_after(news, user="user-0"):
+        return ranker.with_bookings(news).session_budget(user, b"", None)
+
+    assert budget_after(notices) == stranger
+    assert budget_after(notices[:1]) not in (before, stranger)
+    assert budget_after(notices.with_columns(user_id=pl.lit("user-1"))) == before
+    assert budget_after(own.with_columns(user_id=pl.lit("new"), cancelled=True), "new") == stranger
+
+
 def test_a_taste_from_bookings_reaches_the_ranker():
     table, kind = travellers()
     bookings = earlier_bookings([range(0, 60, 2), range(1, 60, 2)], [100, 100])

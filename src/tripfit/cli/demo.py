@@ -73,10 +73,10 @@ def _show_session(model: "Model", catalog: "pl.DataFrame") -> None:
     items, context = offered.select("item_id", "price", "days"), {"destination": destination}
     dear = offered.sort("price").tail(4).head(2)
     clicks = [{"action": "click", **item} for item in dear.select(items.columns).to_dicts()]
-    before = model.rank(items, context=context).select("item_id", was="rank")
+    before = model.rank(items, context=context).select("item_id", before="rank")
     after = model.rank(items, clicks, context=context, explain=True).head(SHOWN)
     for details in (before, offered.select("item_id", "name")):
         after = after.join(details, on="item_id", maintain_order="left")
     prices = " and ".join(f"${price:,.0f}" for price in dear["price"])
     title = f"A simulated search for {destination}, re-ranked after clicks on trips at {prices}"
-    print_frame(after.select("rank", "was", "name", "price", "reason"), title)
+    print_frame(after.select("rank", "before", "name", "price", "reason"), title)

@@ -234,7 +234,7 @@ class Model(Stored, kw_only=True):
         if bookings is not None:
             new = read_new_bookings(bookings, reading, recommender)
             recommender = recommender and recommender.with_bookings(new)
-            ranker = ranker.with_bookings(new.filter(~pl.col("cancelled")))
+            ranker = ranker.with_bookings(new)
         return replace(self, recommender=recommender, ranker=ranker, listed=listed)
 
     def save(self, path: str | os.PathLike[str]) -> None:

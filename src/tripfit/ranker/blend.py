@@ -59,7 +59,8 @@ class Blend(Stored, kw_only=True, tag="blend"):
         return blend if dataset.catalog is None else blend.with_catalog(dataset.catalog)
 
     def with_bookings(self, bookings: pl.DataFrame) -> "Blend":
-        return Blend(booked=Vocabulary.of(self.booked.ids, bookings["item_id"]), listed=self.listed)
+        standing = bookings["item_id"].filter(~bookings["cancelled"].fill_null(False))
+        return Blend(booked=Vocabulary.of(self.booked.ids, standing), listed=self.listed)
 
     def with_catalog(self, catalog: pl.DataFrame) -> "Blend":
         return Blend(booked=self.booked, listed=Vocabulary.of(self.listed.ids, catalog["item_id"]))

@@ -53,11 +53,6 @@ class Calibration(Stored, kw_only=True):
         require(np.isfinite(self.weights).all(), "finite weights")
 
     @classmethod
-    def uncalibrated(cls) -> "Calibration":
-        """Relevance is the softmax share, and bookings are in proportion to it."""
-        return cls(weights=np.array([_CLICK_CENTRE, _ALWAYS]))
-
-    @classmethod
     def fit(cls, scores: Doubles, lessons: Lessons, bias: Floats) -> "Calibration":
         """Learn from lists that the scores were not fitted to."""
         terms = np.empty((len(scores), TERMS))

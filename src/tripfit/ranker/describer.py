@@ -135,8 +135,11 @@ class Describer(Stored, kw_only=True):
         return {one.name: (source, one) for source, one in enumerate(self.attributes)}
 
     def with_bookings(self, bookings: pl.DataFrame) -> "Describer":
-        new = Ledger.of(bookings, self.unit, timed=True)
-        return structs.replace(self, ledger=self.ledger.with_new(new))
+        flags = bookings["cancelled"].fill_null(False)
+        new, cancelled = (
+            Ledger.of(bookings.filter(rows), self.unit, timed=True) for rows in (~flags, flags)
+        )
+        return structs.replace(self, ledger=self.ledger.with_new(new).without(cancelled))
 
     def with_catalog(self, catalog: pl.DataFrame) -> "Describer":
         listed = self.attributes[: self.shelf.attributes.shape[1]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Floats, Longs, Stored, require
@@ -67,6 +68,16 @@ class Ledger(Stored, kw_only=True):
         fresh = new._table().join(old, on=["users", "times", "items"], how="anti")
         early = (pl.col("times") - FILING_DELAY).clip(NO_TIME)
         return self._from(pl.concat([old, fresh.with_columns(early)]))
+
+    def without(self, cancelled: "Ledger") -> "Ledger":
+        """Each cancellation undoes its traveller's latest booking of the item, up to its time."""
+        kept = np.ones(len(self.users), bool)
+        for user, time, item in zip(cancelled.users, cancelled.times, cancelled.items, strict=True):
+            own = slice(*(np.searchsorted(self.users, user, side) for side in ("left", "right")))
+            earlier = (self.times[own] <= time) | (time == NO_TIME)
+            undone = np.flatnonzero(kept[own] & earlier & (self.items[own] == item))
+            kept[own.start + undone[-1:]] = False
+        return self._from(self._table().filter(kept))
 
     def _table(self) -> pl.DataFrame:
         return pl.DataFrame(self.arrays()._asdict())

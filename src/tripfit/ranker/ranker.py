@@ -60,7 +60,7 @@ class Ranker(Stored, kw_only=True):
         return isinstance(self.scorer, Learned)
 
     def with_bookings(self, bookings: pl.DataFrame) -> "Ranker":
-        """A ranker that also knows these bookings. This one is unchanged."""
+        """A ranker that also knows these bookings, less the cancelled. This one is unchanged."""
         return structs.replace(self, scorer=self.scorer.with_bookings(bookings))
 
     def with_catalog(self, catalog: pl.DataFrame) -> "Ranker":
