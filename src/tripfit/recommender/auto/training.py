@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tripfit.data.arrays import Bools, Doubles
+from tripfit.data.arrays import Bools, Doubles, Floats
 from tripfit.kernels.threads import parallel_map
 from tripfit.progress import task
 from tripfit.recommender.auto import features as f
@@ -113,15 +113,23 @@ def _fit_linear(
         np.mean([part.features[:, :500].var(axis=2).mean(axis=1) for part in parts], 0)
     )
     varying = used & (spreads > 1e-4)
-    choices = Choices(
-        np.concatenate([part.features[varying] for part in parts], axis=1),
-        np.concatenate([part.kinds[:, kinds] for part in parts]),
-        np.concatenate([part.offsets for part in parts]),
-        np.concatenate([part.chosen for part in parts]),
-    )
+    others = [(part.kinds[:, kinds], part.offsets, part.chosen) for part in parts]
+    choices = Choices(_drained(parts, varying), *map(np.concatenate, zip(*others, strict=True)))
     stiffness = PRIOR_STRENGTH * spreads[varying] ** 2 + LEAST_STIFFNESS
     weights[:, varying] = fit_logit(choices, weights[:, varying], stiffness)
     return weights
+
+
+def _drained(parts: list[Choices], rows: Bools) -> Floats:
+    """Join these rows of the parts' features, emptying ``parts``: they are training's largest."""
+    lists = sum(len(part.chosen) for part in parts)
+    joined = np.empty((rows.sum(), lists, parts[0].features.shape[2]), np.float32)
+    while parts:
+        features = parts.pop().features
+        lists -= features.shape[1]
+        for row, source in zip(joined, np.flatnonzero(rows), strict=True):
+            row[lists : lists + features.shape[1]] = features[source]
+    return joined
 
 
 def _refine(trials: list[Trial], weights: Weights, used: Bools, seed: int) -> Refiner | None:
