@@ -3,16 +3,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help demo test lint format peers constraints
+.PHONY: help demo test test-wheel lint format peers constraints
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 demo: $(VENV)/has-product $(VENV)/kernels-fresh ## Simulate a market, train, recommend, rank and report
 	$(BIN)/tripfit demo
 
 test: $(VENV)/has-test $(VENV)/kernels-fresh ## Run the tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-wheel: | $(BIN)/python ## Install a wheel, with no compiler, in a clean place, and run the demo there
+	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$place" .; \
+	$(PYTHON) -m venv "$$place/venv"; \
+	"$$place/venv/bin/pip" install --quiet --only-binary :all: -c constraints.txt "$$place"/*.whl; \
+	cd "$$place"; venv/bin/tripfit demo; test -s tripfit-demo/report.html
 
 lint: $(VENV)/has-test $(VENV)/has-lint ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
