@@ -55,7 +55,7 @@ class Blend(Stored, kw_only=True, tag="blend"):
         nothing = Vocabulary(pl.Series(dtype=pl.String))
         blend = cls(booked=nothing, listed=nothing)
         if dataset.bookings is not None:
-            blend = blend.with_bookings(dataset.bookings)
+            blend = cls(booked=Vocabulary.of(dataset.bookings["item_id"]), listed=blend.listed)
         return blend if dataset.catalog is None else blend.with_catalog(dataset.catalog)
 
     def with_bookings(self, bookings: pl.DataFrame) -> "Blend":
