@@ -53,10 +53,11 @@ class Blend(Stored, kw_only=True, tag="blend"):
     @classmethod
     def of(cls, dataset: Dataset) -> "Blend":
         nothing = Vocabulary(pl.Series(dtype=pl.String))
-        blend = cls(booked=nothing, listed=nothing)
-        if dataset.bookings is not None:
-            blend = cls(booked=Vocabulary.of(dataset.bookings["item_id"]), listed=blend.listed)
-        return blend if dataset.catalog is None else blend.with_catalog(dataset.catalog)
+        booked, listed = (
+            nothing if table is None else Vocabulary.of(table["item_id"])
+            for table in (dataset.bookings, dataset.catalog)
+        )
+        return cls(booked=booked, listed=listed)
 
     def with_bookings(self, bookings: pl.DataFrame) -> "Blend":
         standing = bookings["item_id"].filter(~bookings["cancelled"].fill_null(False))

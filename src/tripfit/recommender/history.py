@@ -1,7 +1,7 @@
 """What some travellers booked or looked at, and how later news revises that."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from tripfit.budget import belief
 from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
-from tripfit.data.messages import Event
+from tripfit.data.messages import Event, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 from tripfit.recommender.links import offsets_of, owners_of, runs
 from tripfit.recommender.listing import Listing
@@ -18,7 +18,6 @@ from tripfit.recommender.shelf import HUGE, PRICE, Shelf
 #: Times are microseconds since 1970. A booking with none is older than any other.
 NO_TIME = -(2**62)
 DAY = 86_400_000_000
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _INTENTS = {"book": 1.0, "click": belief.CLICK_WEIGHT, "view": belief.VIEW_WEIGHT}
 
 
@@ -140,7 +139,7 @@ def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Hist
     added, cancelled = [], []
     latest = int(known.times.max(initial=NO_TIME))
     for event in events:
-        time = latest + 1 if event.timestamp is None else microseconds(event.timestamp)
+        time = latest + 1 if event.timestamp is None else _time_of(event.timestamp)
         latest = max(latest, time)
         if event.action == "cancel":
             cancelled.append(_entry(event, time, shelf))
@@ -151,9 +150,9 @@ def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Hist
     return Histories.of([revised(known.entries(at), added, cancelled) for at in range(known.size)])
 
 
-def microseconds(moment: datetime) -> int:
+def _time_of(moment: datetime) -> int:
     """A moment as ``Histories`` keeps it. One with no zone is in UTC."""
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    return microseconds(moment.replace(tzinfo=moment.tzinfo or UTC))
 
 
 def _entry(event: Event, time: int, shelf: Shelf) -> Entry:
