@@ -28,6 +28,7 @@ from tripfit.data.tables import Dataset
 from tripfit.model.training import fit
 from tripfit.ranker import boosting, recipe
 from tripfit.ranker.forest import Forest
+from tripfit.ranker.timeline import LiveList
 from tripfit.settings import ReadSettings, TrainSettings
 from tripfit.simulation import Market
 
@@ -136,7 +137,8 @@ def prepare(folder: Path, dataset: Dataset, items: list[dict], *, largest: bool)
     (booster,) = spy.call_args.args
     booster.save_model(folder / "booster.txt")
     request = RankRequest(session_id="s", items=[Item(**item) for item in items])
-    np.save(folder / "features.npy", model.ranker.scorer.describer.of_request(request, b"").columns)
+    features = model.ranker.scorer.describer.of_lists([LiveList.of(request, b"")])
+    np.save(folder / "features.npy", features.columns)
     leaves = np.mean([tree["num_leaves"] for tree in booster.dump_model()["tree_info"]])
     return f"{booster.num_trees()} trees of {leaves:.0f} leaves"
 

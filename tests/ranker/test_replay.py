@@ -32,8 +32,8 @@ from tripfit.ranker.timeline import (
     HISTORY_SECONDS,
     MAX_EVENTS,
     MAX_LISTS,
+    LiveList,
     pack_event,
-    pack_items,
     pack_list,
 )
 from tripfit.ranker.visitors import sample_visitors
@@ -51,22 +51,23 @@ def features_of(ranker, searches):
 
 def named(ranker, asked, *events, history=b""):
     history += b"".join(pack_event(Event(**{"session_id": "live"} | event)) for event in events)
-    rows = ranker.scorer.describer.of_request(asked, history).named
+    rows = ranker.scorer.describer.of_lists([LiveList.of(asked, history)]).named
     return dict(zip(FEATURES, rows.T, strict=True))
 
 
 def assert_live_equals_offline(ranker, searches, rows):
     features, scores = features_of(ranker, searches), ranker.score_searches(searches, None)
-    for row in rows:
-        asked, history = as_request(searches, row)[0], history_of(searches, row, seed=row)
-        span = slice(*searches.offsets[row : row + 2])
-        live = ranker.scorer.describer.of_request(asked, history)
+    lists = [
+        LiveList.of(as_request(searches, row)[0], history_of(searches, row, seed=row))
+        for row in rows
+    ]
+    spans = [np.arange(*searches.offsets[row : row + 2]) for row in rows]
+    alone = [([live], span) for live, span in zip(lists, spans, strict=True)]
+    for some, span in [*alone, (lists, np.concatenate(spans))]:
+        live = ranker.scorer.describer.of_lists(some)
         np.testing.assert_array_equal(np.hstack(live), features[span])
-        packed = pack_items(asked, range(len(asked.items)))
-        np.testing.assert_array_equal(
-            ranker.score_packed(packed, asked, history, None), scores["score"][span]
-        )
-        for name, values in ranker.score_list(asked, history, None)._asdict().items():
+        np.testing.assert_array_equal(ranker.bare_scores(some, None), scores["score"][span])
+        for name, values in ranker.score_lists(some, None)._asdict().items():
             if name != "click_probability":
                 np.testing.assert_array_equal(values, scores[name][span])
 

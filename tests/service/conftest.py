@@ -16,6 +16,7 @@ from tripfit.data.messages import Item
 from tripfit.model.training import fit
 from tripfit.service.app import create_app
 from tripfit.service.engine import Engine
+from tripfit.service.server import server_config
 from tripfit.service.settings import TOKEN_VARIABLE, ServeSettings
 from tripfit.settings import ReadSettings, TrainSettings
 from tripfit.simulation import Market
@@ -85,7 +86,7 @@ def engine(start):
 @contextmanager
 def _served(model_file, settings):
     app = create_app(model_file, settings)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="on", ws="none"))
+    server = uvicorn.Server(server_config(lambda: app, settings))
     with socket.create_server((HOST, 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://{HOST}:{listener.getsockname()[1]}"

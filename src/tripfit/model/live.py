@@ -1,8 +1,7 @@
-"""One list from end to end: offers, scores, policy. Python calls and the service share it."""
+"""Lists from end to end: offers, scores, policy. Python calls and the service share it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,8 +13,9 @@ from tripfit.market.choice import bookable
 from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.offers import OfferBook
 from tripfit.market.policy import Policy, shortlist_size
-from tripfit.ranker.ranker import Ranker
-from tripfit.ranker.timeline import MAX_SHOWN, pack_items
+from tripfit.ranker.explanation import Explanation
+from tripfit.ranker.ranker import Ranker, Scores
+from tripfit.ranker.timeline import MAX_SHOWN, LiveList
 from tripfit.recommender.candidates import Filters
 from tripfit.recommender.recommender import Recommender
 
@@ -40,7 +40,7 @@ class RankedItem(Struct, omit_defaults=True, gc=False):
     terms: dict[str, float] | None = None
 
 
-class RankedList(NamedTuple):
+class RankedList(Struct, gc=False):
     """An answer, and what a log needs to know of how it came about."""
 
     #: From the top of the page down.
@@ -68,39 +68,68 @@ def rank_list(
     listed: ListedTerms = NOTHING_LISTED,
 ) -> RankedList:
     """Order a caller's list. ``seed`` settles exploration, and ``now`` what has expired."""
+    live = on_offer(request, history, offers, policy, now or datetime.now(UTC))
+    return next(rank_lists(ranker, recommender, [live], policy, lambda: seed, listed))
+
+
+def on_offer(
+    request: RankRequest, history: bytes, offers: OfferBook | None, policy: Policy, now: datetime
+) -> LiveList:
+    """The part of a caller's list that can be booked, on today's terms."""
     if offers is None:
         items = bookable(request.items, policy)
     else:
-        items = offers.resolve(request.items, request.check_in, now or datetime.now(UTC), policy)
-    if not items:
-        return RankedList([], [], [], fallback=NOTHING_ELIGIBLE)
-    if items is not request.items:
-        request = replace(request, items=items)
+        items = offers.resolve(request.items, request.check_in, now, policy)
+    return LiveList.of(
+        request if items is request.items else replace(request, items=items), history
+    )
 
-    packed = propensities = None
-    if request.sort or policy.is_plain:  # no probabilities are needed
-        packed = pack_items(request, range(len(items)))
-        values = ranker.score_packed(packed, request, history, recommender)
-        shown = list(range(len(items))) if request.sort else by_score(values).tolist()
-    else:
-        scores = ranker.score_list(request, history, recommender)
-        arranged = arrange(policy, listed.candidates(items, scores), ranker.examination, seed)
-        values, shown = scores.score, arranged.order.tolist()
-        propensities = arranged.propensity.tolist() if policy.exploration else None
 
-    score = values.tolist()
-    ranked = [
-        RankedItem((item := items[row]).item_id, rank, score[row], item.price, item.supplier_id)
-        for rank, row in enumerate(shown, 1)
-    ]
-    if request.explain:
-        names, terms, reasons = ranker.explain_list(request, history, recommender)
-        for entry, row in zip(ranked, shown, strict=True):
-            entry.reason = reasons[row]
-            entry.terms = dict(zip(names, terms[row].tolist(), strict=True))
+def rank_lists(
+    ranker: Ranker,
+    recommender: Recommender | None,
+    lists: Sequence[LiveList],
+    policy: Policy,
+    next_seed: Callable[[], int],
+    listed: ListedTerms,
+) -> Iterator[RankedList]:
+    """Score the lists together, and order each. Its seed is asked for only when its turn comes."""
+    scores = None if policy.is_plain else ranker.score_lists(lists, recommender)
+    values = ranker.bare_scores(lists, recommender) if scores is None else scores.score
     fallback = None if ranker.learned else NO_RANKER
-    record = packed if len(items) <= MAX_SHOWN else None
-    return RankedList(ranked, items, shown, propensities, fallback, record)
+    stop = 0
+    for live in lists:
+        if not (items := live.request.items):
+            yield RankedList([], [], [], fallback=NOTHING_ELIGIBLE)
+            continue
+        rows = slice(stop, stop := stop + len(items))
+        own, propensities = values[rows], None
+        if live.request.sort:
+            shown = list(range(len(items)))
+        elif scores is None:
+            shown = by_score(own).tolist()
+        else:
+            candidates = listed.candidates(items, Scores._make(column[rows] for column in scores))
+            arranged = arrange(policy, candidates, ranker.examination, next_seed())
+            shown = arranged.order.tolist()
+            propensities = arranged.propensity.tolist() if policy.exploration else None
+
+        score = own.tolist()
+        ranked = [
+            RankedItem((item := items[row]).item_id, rank, score[row], item.price, item.supplier_id)
+            for rank, row in enumerate(shown, 1)
+        ]
+        if live.request.explain:
+            _explain(ranked, shown, ranker.explain_list(live.request, live.history, recommender))
+        packed = live.packed if len(items) <= MAX_SHOWN else None
+        yield RankedList(ranked, items, shown, propensities, fallback, packed)
+
+
+def _explain(ranked: list[RankedItem], shown: list[int], explanation: Explanation) -> None:
+    names, terms, reasons = explanation
+    for entry, row in zip(ranked, shown, strict=True):
+        entry.reason = reasons[row]
+        entry.terms = dict(zip(names, terms[row].tolist(), strict=True))
 
 
 def recommend_list(

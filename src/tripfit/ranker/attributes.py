@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,8 @@ MAX_ATTRIBUTES = 200
 MAX_CATEGORIES = 63
 #: A rarer category is treated as unknown, and so is one that training never saw.
 MIN_CATEGORY_ROWS = 5
+
+_attributes_of = attrgetter("attributes")
 
 
 class Attribute(Stored, kw_only=True):
@@ -100,17 +103,23 @@ def values_of_log(
     return values
 
 
-def values_of_request(known: dict[str, tuple[int, Attribute]], request: RankRequest) -> Floats:
-    """A row for each item. ``known`` has each attribute, with its number, by name."""
-    values = np.empty((len(request.items), len(known)), np.float32)
+def values_of_requests(
+    known: dict[str, tuple[int, Attribute]], requests: Sequence[RankRequest]
+) -> Floats:
+    """A row for each item of each list. ``known`` has each attribute, with its number, by name."""
+    values = np.empty((sum(len(request.items) for request in requests), len(known)), np.float32)
     values.fill(np.nan)
-    if request.context:
-        for name, value in request.context.items():
-            if entry := known.get(normalise(name)):
-                values[:, entry[0]] = entry[1].encode_one(value)
-    for index, item in enumerate(request.items):
-        if item.attributes:
-            for name, value in item.attributes.items():
-                if value is not None and (entry := known.get(normalise(name))):
-                    values[index, entry[0]] = entry[1].encode_one(value)
+    start = 0
+    for request in requests if known else ():
+        stop = start + len(request.items)
+        if request.context:
+            for name, value in request.context.items():
+                if entry := known.get(normalise(name)):
+                    values[start:stop, entry[0]] = entry[1].encode_one(value)
+        if any(map(_attributes_of, request.items)):
+            for row, item in enumerate(request.items, start):
+                for name, value in (item.attributes or {}).items():
+                    if value is not None and (entry := known.get(normalise(name))):
+                        values[row, entry[0]] = entry[1].encode_one(value)
+        start = stop
     return values

@@ -1,5 +1,6 @@
 """Day one: with no search log, the recommender's opinion is blended with the caller's order."""
 
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +12,7 @@ import polars as pl
 
 from tripfit.budget.prior import INTERVAL_COLUMNS
 from tripfit.data.arrays import Doubles, Longs, Stored
-from tripfit.data.messages import EPOCH, Event, RankRequest
+from tripfit.data.messages import EPOCH, Event
 from tripfit.data.tables import Dataset, Searches
 from tripfit.data.vocabulary import Vocabulary, stable_key
 from tripfit.kernels.jit import kernel
@@ -20,7 +21,7 @@ from tripfit.ranker.explanation import MIN_LIFT, NO_REASON, Explanation, against
 from tripfit.ranker.features.history import recall
 from tripfit.ranker.replay import Reel
 from tripfit.ranker.scores import Scores
-from tripfit.ranker.timeline import KINDS, Tape
+from tripfit.ranker.timeline import KINDS, LiveList, Tape
 
 if TYPE_CHECKING:
     from tripfit.recommender.recommender import Recommender
@@ -74,55 +75,43 @@ class Blend(Stored, kw_only=True, tag="blend"):
     def importances(self) -> dict[str, float]:
         return {}
 
-    def score_list(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Scores:
-        return self._scores(
-            self._terms_of(request, history, recommender), [i.item_id for i in request.items]
+    def score_lists(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Scores:
+        return _joined(
+            self._scores(self._terms_of(live, recommender), _ids_of(live)) for live in lists
         )
 
-    def score_packed(
-        self, _: bytes, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Doubles:
-        return self.score_list(request, history, recommender).score
+    def bare_scores(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Doubles:
+        return self.score_lists(lists, recommender).score
 
     def score_reel(
         self, searches: Searches, reel: Reel, positions: Longs, recommender: "Recommender | None"
     ) -> Scores:
         users = searches.lists["user_id"].gather(reel.lists).to_list()
         ids = searches.impressions["item_id"].gather(reel.rows).to_list()
-        lists = [
+        return _joined(
             self._scores(
                 self._terms(reel.tape, reel.queries, at, users[at], ids[start:stop], recommender),
                 ids[start:stop],
             )
             for at, (start, stop) in enumerate(pairwise(reel.offsets))
-        ]
-        return Scores(*map(np.concatenate, zip(*lists, strict=True)))
+        )
 
-    def explain(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Explanation:
-        parts = self._terms_of(request, history, recommender)
+    def explain(self, live: LiveList, recommender: "Recommender | None") -> Explanation:
+        parts = self._terms_of(live, recommender)
         names, terms = against_the_list(_TERMS, parts, parts.sum(axis=1))
         lifts = terms[:, :-1]
         reasons = [_REASONS[row.argmax()] if row.max() >= MIN_LIFT else NO_REASON for row in lifts]
         return Explanation(names, terms, reasons)
 
-    def budget(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Doubles:
+    def budget(self, live: LiveList, recommender: "Recommender | None") -> Doubles:
         if recommender is None:
             return np.full(len(INTERVAL_COLUMNS), np.nan)
-        user = request.user_id or request.session_id
-        budgets = recommender.budgets([user], self._events(*spool(request, history), 0, user))
+        user = live.request.user_id or live.request.session_id
+        budgets = recommender.budgets([user], self._events(*spool([live]), 0, user))
         return np.array(budgets.select(INTERVAL_COLUMNS).row(0), np.float64)
 
-    def _terms_of(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Doubles:
-        ids = [item.item_id for item in request.items]
-        return self._terms(*spool(request, history), 0, request.user_id, ids, recommender)
+    def _terms_of(self, live: LiveList, recommender: "Recommender | None") -> Doubles:
+        return self._terms(*spool([live]), 0, live.request.user_id, _ids_of(live), recommender)
 
     def _terms(
         self,
@@ -165,3 +154,11 @@ class Blend(Stored, kw_only=True, tag="blend"):
         shares = np.exp(score) / np.exp(score).sum()
         is_new = np.array([id_ not in self.booked.row_of for id_ in ids], bool)
         return Scores(score, shares, shares, shares, NEW_UNCERTAINTY * is_new, is_new)
+
+
+def _ids_of(live: LiveList) -> list[str]:
+    return [item.item_id for item in live.request.items]
+
+
+def _joined(lists: Iterable[Scores]) -> Scores:
+    return Scores(*map(np.concatenate, zip(*lists, strict=True)))

@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,11 +13,10 @@ from msgspec import structs
 
 from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Doubles, Floats, Stored, require
-from tripfit.data.messages import RankRequest
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 from tripfit.ranker.affinity import Affinity
-from tripfit.ranker.attributes import Attribute, values_of_log, values_of_request
+from tripfit.ranker.attributes import Attribute, values_of_log, values_of_requests
 from tripfit.ranker.counts import PERIODS, Counts
 from tripfit.ranker.features.columns import BUILT_IN, IN_LIST, NEAR_LIKED, RAW, SAME_AS_LIKED, TAG
 from tripfit.ranker.features.describe import (
@@ -31,12 +30,13 @@ from tripfit.ranker.features.describe import (
 from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.replay import Reel
 from tripfit.ranker.shelf import Shelf, cheapest_departures
-from tripfit.ranker.timeline import NO_TIME, RECORD, SECOND, Tape, pack_items
+from tripfit.ranker.timeline import NO_TIME, RECORD, SECOND, LiveList, Tape
 
 #: The period that reads the last snapshot.
 FINAL = PERIODS + 1
 TAG_COLUMNS = 24
 
+_RECORD_BYTES = RECORD.itemsize
 _pack_query = struct.Struct("<8q").pack
 
 
@@ -146,19 +146,19 @@ class Describer(Stored, kw_only=True):
         new = Shelf.of(cheapest_departures(catalog), listed, self.unit, self.shelf.tag_names)
         return structs.replace(self, shelf=self.shelf.updated(new))
 
-    def of_request(self, request: RankRequest, history: bytes, packed: bytes = b"") -> Features:
-        """The features of one live list, which the caller may have ``packed`` whole already."""
-        tape, queries = spool(request, history, packed)
-        return self._describe(tape, queries, values_of_request(self._by_name, request))
+    def of_lists(self, lists: Sequence[LiveList]) -> Features:
+        """The features of live lists, one after another."""
+        values = values_of_requests(self._by_name, [live.request for live in lists])
+        return self._describe(*spool(lists), values)
 
     def of_reel(self, searches: Searches, reel: Reel) -> Features:
         """The features of ``reel.rows``, from the snapshots and folds that its queries name."""
         values = values_of_log(self.attributes, searches, reel.lists, reel.rows)
         return self._describe(reel.tape, reel.queries, values)
 
-    def budget(self, request: RankRequest, history: bytes) -> Doubles:
+    def budget(self, live: LiveList) -> Doubles:
         """The belief's ``INTERVAL_COLUMNS`` as of an empty list."""
-        interval = self.prior.intervals(budget_evidence(self._tables, *spool(request, history)))
+        interval = self.prior.intervals(budget_evidence(self._tables, *spool([live])))
         interval[:3] *= self.unit
         return interval
 
@@ -169,16 +169,25 @@ class Describer(Stored, kw_only=True):
         return Features(named, columns)
 
 
-def spool(request: RankRequest, history: bytes, packed: bytes = b"") -> tuple[Tape, Tape]:
-    """A live list as a tape with one query. Without a timestamp it follows all of its history."""
-    data = bytearray(packed or pack_items(request, range(len(request.items))))
-    start = len(request.items) + 1
-    require(len(data) == start * RECORD.itemsize, "a record for each item")
-    data += history
-    tape = np.frombuffer(data, RECORD)
-    if request.timestamp is None:
-        latest = tape["time"][tape["time"] != 0].max(initial=NO_TIME)
-        tape["time"][0] = time.time_ns() // 1000 if latest == NO_TIME else latest + SECOND
-    user = UNKNOWN if request.user_id is None else stable_key(request.user_id)
-    query = _pack_query(0, start, len(tape), start, len(tape), user, FINAL, 0)
-    return tape, np.frombuffer(bytearray(query), QUERY)
+def spool(lists: Sequence[LiveList]) -> tuple[Tape, Tape]:
+    """Live lists as a tape and its queries. One without a timestamp follows all of its history."""
+    parts: list[bytes] = []
+    queries, undated, head = [], [], 0
+    for live in lists:
+        request = live.request
+        start = head + 1 + len(request.items)
+        require(len(live.packed) == (start - head) * _RECORD_BYTES, "a record for each item")
+        stop = start + len(live.history) // _RECORD_BYTES
+        user = UNKNOWN if request.user_id is None else stable_key(request.user_id)
+        parts += live.packed, live.history
+        queries.append(_pack_query(head, start, stop, start, stop, user, FINAL, 0))
+        if request.timestamp is None:
+            undated.append(slice(head, stop))
+        head = stop
+    tape = np.frombuffer(bytearray().join(parts), RECORD)
+    require(len(tape) == head, "histories of whole records")
+    for records in undated:
+        times = tape["time"][records]
+        latest = times[times != 0].max(initial=NO_TIME)
+        times[0] = time.time_ns() // 1000 if latest == NO_TIME else latest + SECOND
+    return tape, np.frombuffer(bytearray().join(queries), QUERY)

@@ -1,6 +1,8 @@
 """The score that is learned from searches: features, an additive term, and trees on top."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +10,6 @@ import polars as pl
 from msgspec import structs
 
 from tripfit.data.arrays import Doubles, Floats, Longs, Stored, require
-from tripfit.data.messages import RankRequest
 from tripfit.data.tables import Searches
 from tripfit.ranker.additive import Additive
 from tripfit.ranker.calibration import Calibration
@@ -17,6 +18,7 @@ from tripfit.ranker.explanation import Explanation, against_the_list, reasons_fo
 from tripfit.ranker.forest import Forest
 from tripfit.ranker.replay import Reel
 from tripfit.ranker.scores import Scores, scores_of
+from tripfit.ranker.timeline import LiveList
 
 if TYPE_CHECKING:
     from tripfit.recommender.recommender import Recommender
@@ -62,14 +64,14 @@ class Learned(Stored, kw_only=True, tag="learned"):
         parts = self.additive.contributions(columns)
         return parts if self.forest is None else parts + self.forest.contributions(columns)[:, :-1]
 
-    def score_list(self, request: RankRequest, history: bytes, _: "Recommender | None") -> Scores:
-        features, length = self.describer.of_request(request, history), len(request.items)
-        return self._scores(features, np.array((0, length)), np.arange(1, length + 1))
+    def score_lists(self, lists: Sequence[LiveList], _: "Recommender | None") -> Scores:
+        lengths = [len(live.request.items) for live in lists]
+        positions = np.concatenate([np.arange(1, length + 1) for length in lengths])
+        offsets = np.array([0, *accumulate(lengths)])
+        return self._scores(self.describer.of_lists(lists), offsets, positions)
 
-    def score_packed(
-        self, packed: bytes, request: RankRequest, history: bytes, _: "Recommender | None"
-    ) -> Doubles:
-        return self.predict(self.describer.of_request(request, history, packed).columns)
+    def bare_scores(self, lists: Sequence[LiveList], _: "Recommender | None") -> Doubles:
+        return self.predict(self.describer.of_lists(lists).columns)
 
     def score_reel(
         self, searches: Searches, reel: Reel, positions: Longs, _: "Recommender | None"
@@ -81,11 +83,11 @@ class Learned(Stored, kw_only=True, tag="learned"):
         score = self.predict(features.columns)
         return scores_of(score, features.named, offsets, positions, self.calibration, self.bias)
 
-    def explain(self, request: RankRequest, history: bytes, _: "Recommender | None") -> Explanation:
-        named, columns = self.describer.of_request(request, history)
+    def explain(self, live: LiveList, _: "Recommender | None") -> Explanation:
+        named, columns = self.describer.of_lists([live])
         parts, scores = self.contributions(columns), self.predict(columns)
         names, terms = against_the_list(self.term_names, parts, scores)
         return Explanation(names, terms, reasons_for(names, terms, named))
 
-    def budget(self, request: RankRequest, history: bytes, _: "Recommender | None") -> Doubles:
-        return self.describer.budget(request, history)
+    def budget(self, live: LiveList, _: "Recommender | None") -> Doubles:
+        return self.describer.budget(live)

@@ -1,5 +1,6 @@
 """The session ranker's public face: train it, then score files and live lists alike."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ from tripfit.ranker.explanation import Explanation
 from tripfit.ranker.learned import Learned
 from tripfit.ranker.replay import Replay, shown_positions
 from tripfit.ranker.scores import Scores
+from tripfit.ranker.timeline import LiveList
 from tripfit.ranker.training import train
 from tripfit.settings import TrainSettings
 
@@ -71,13 +73,15 @@ class Ranker(Stored, kw_only=True):
         self, request: RankRequest, history: bytes, recommender: "Recommender | None"
     ) -> Scores:
         """Score one live list. ``history`` is packed by ``ranker.timeline``."""
-        return self.scorer.score_list(request, history, recommender)
+        return self.score_lists([LiveList.of(request, history)], recommender)
 
-    def score_packed(
-        self, packed: bytes, request: RankRequest, history: bytes, recommender: "Recommender | None"
-    ) -> Doubles:
-        """``score_list(...).score`` alone, for a caller who has every item ``packed`` to store."""
-        return self.scorer.score_packed(packed, request, history, recommender)
+    def score_lists(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Scores:
+        """The scores of several lists, one after another. Each is scored as if it were alone."""
+        return self.scorer.score_lists(lists, recommender)
+
+    def bare_scores(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Doubles:
+        """``score_lists(...).score``, without the work of the probabilities."""
+        return self.scorer.bare_scores(lists, recommender)
 
     def score_searches(self, searches: Searches, recommender: "Recommender | None") -> pl.DataFrame:
         """The fields of ``Scores`` for each impression, each list seeing only what preceded it."""
@@ -102,14 +106,14 @@ class Ranker(Stored, kw_only=True):
         self, request: RankRequest, history: bytes, recommender: "Recommender | None"
     ) -> Explanation:
         """The terms of each of ``score_list``'s scores, and a reason in words."""
-        return self.scorer.explain(request, history, recommender)
+        return self.scorer.explain(LiveList.of(request, history), recommender)
 
     def session_budget(
         self, user_id: str | None, history: bytes, recommender: "Recommender | None"
     ) -> dict[str, float | None]:
         """The budget behind the next list: 80% intervals of price and days, after ``history``."""
-        probe = RankRequest(session_id="", user_id=user_id, items=[])
-        interval = self.scorer.budget(probe, history, recommender).tolist()
+        probe = LiveList.of(RankRequest(session_id="", user_id=user_id, items=[]), history)
+        interval = self.scorer.budget(probe, recommender).tolist()
         return {
             name: None if np.isnan(value) else value
             for name, value in zip(INTERVAL_COLUMNS, interval, strict=True)

@@ -12,12 +12,13 @@ import struct
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from math import nan
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from tripfit.data.messages import EPOCH, Action, Event, RankRequest, as_text, microseconds
+from tripfit.data.messages import EPOCH, Action, Event, Item, RankRequest, as_text, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 
 #: Changes with the layout of a record, so that a store can tell stale bytes.
@@ -74,6 +75,19 @@ _pack_item = struct.Struct("<qddi20x").pack
 _FIRST_DAY = EPOCH.toordinal()
 
 
+class LiveList(Struct, gc=False):
+    """A list to score now."""
+
+    request: RankRequest
+    history: bytes
+    #: The list's own record, then one for each of its items.
+    packed: bytes
+
+    @classmethod
+    def of(cls, request: RankRequest, history: bytes) -> Self:
+        return cls(request, history, _pack_placed(request, enumerate(request.items, 1)))
+
+
 def pack_event(event: Event) -> bytes:
     """One event. A cancellation undoes a booking only if it names the item."""
     return _pack_record(
@@ -91,22 +105,20 @@ def pack_event(event: Event) -> bytes:
 
 def pack_list(request: RankRequest, shown: Sequence[int] | None = None) -> bytes:
     """A list that was served. ``shown`` has the indices of ``request.items``, top first."""
-    return pack_items(
-        request, range(len(request.items))[:MAX_SHOWN] if shown is None else shown[:MAX_SHOWN]
-    )
+    top = range(len(request.items))[:MAX_SHOWN] if shown is None else sorted(shown[:MAX_SHOWN])
+    return _pack_placed(request, [(index + 1, request.items[index]) for index in top])
 
 
-def pack_items(request: RankRequest, indices: Iterable[int]) -> bytes:
-    """A list's own record, then those of the chosen items in the caller's order."""
-    items = request.items
+def _pack_placed(request: RankRequest, items: Iterable[tuple[int, Item]]) -> bytes:
+    """A list's own record, then those of some items, each with its place in the caller's order."""
     records = [
         _pack_item(
-            stable_key((item := items[index]).item_id),
+            stable_key(item.item_id),
             nan if item.price is None else item.price,
             nan if item.days is None else item.days,
-            index + 1,
+            place,
         )
-        for index in sorted(indices)
+        for place, item in items
     ]
     destination = request.context.get("destination") if request.context else None
     head = _pack_record(

@@ -1,5 +1,6 @@
 """The routes."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,7 +14,8 @@ from tripfit.errors import DataError, TripfitError
 from tripfit.service import openapi
 from tripfit.service.answers import Budget, Health, Problem
 from tripfit.service.console import Console
-from tripfit.service.front import Endpoint, Front, problem_of
+from tripfit.service.endpoint import BulkHandler, Endpoint, Handler, problem_of
+from tripfit.service.front import Front
 from tripfit.service.gate import Gate
 from tripfit.service.settings import ServeSettings, token
 from tripfit.service.worker import Worker
@@ -23,12 +25,7 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
     """Load the model, rebuild the state, and return the ASGI application that serves them."""
     worker = Worker(model, settings, board)
     console = Console(worker.engine)
-    endpoints = {
-        "/v1/rank": Endpoint(worker.rank),
-        "/v1/recommend": Endpoint(worker.recommend),
-        "/v1/events": Endpoint(worker.events),
-        "/v1/offers": Endpoint(worker.offers),
-    }
+    endpoints = _endpoints(worker)
     document = openapi.document(endpoints, guarded=bool(token()))
 
     @get("/v1/users/{rest:path}")
@@ -56,8 +53,26 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
         logging_config=None,
     )
     gate = Gate(token(), settings.allowed_hosts)
-    endpoints["/console/list"] = Endpoint(console.arrange)
+    endpoints.append(Endpoint("/console/list", console.arrange))
     return Front(gate, endpoints, litestar, worker.engine.tally)
+
+
+def _endpoints(worker: Worker) -> list[Endpoint]:
+    """The public routes that take a body. Without Redis, the engine alone answers them.
+
+    News comes first, so that a list knows of whatever arrived together with it.
+    """
+    engine = worker.engine
+    routes: dict[str, tuple[Handler, BulkHandler]] = {
+        "/v1/offers": (worker.offers, partial(map, lambda batch: engine.offer(batch.offers))),
+        "/v1/events": (worker.events, partial(map, lambda batch: engine.record(batch.events))),
+        "/v1/rank": (worker.rank, engine.rank_each),
+        "/v1/recommend": (worker.recommend, partial(map, engine.recommend)),
+    }
+    return [
+        Endpoint(path, handler, None if worker.shared else in_bulk)
+        for path, (handler, in_bulk) in routes.items()
+    ]
 
 
 def _user_id(raw_path: bytes) -> str:

@@ -4,7 +4,8 @@ One thread must make all the calls.
 """
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -27,13 +28,14 @@ from tripfit.errors import TripfitError
 from tripfit.market.arms import assign
 from tripfit.market.policy import Policy
 from tripfit.market.storefront import Storefront
-from tripfit.model.live import RankedList, rank_list, recommend_list
+from tripfit.model.live import RankedList, on_offer, rank_lists, recommend_list
 from tripfit.model.model import Model, load
+from tripfit.ranker.timeline import LiveList
 from tripfit.recommender.recommender import Recommender
 from tripfit.service import store
 from tripfit.service.answers import Budget, ListAnswer, Receipt
 from tripfit.service.completion import complete
-from tripfit.service.log_writer import LogWriter, claim_folder
+from tripfit.service.log_writer import Draft, LogWriter, claim_folder
 from tripfit.service.metrics import Tally
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import Snapshots
@@ -115,40 +117,24 @@ class Engine:
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
         """Re-order a caller's list by what its visitor has done, on today's offers."""
-        now = self._tick()
-        list_id = self.log.next_place(now).list_id
-        session_id, seconds = request.session_id, now.timestamp()
-        user_id = request.user_id or self.state.user_of(session_id, seconds)
-        if (timestamp := request.timestamp) is None:
-            folders = self.state.folders(session_id, user_id, seconds)
-            timestamp = _after(folders, now)
-            until = store.moment(microseconds(timestamp), request.step)
-        else:
-            until = store.moment(microseconds(timestamp), request.step)
-            folders = self.state.folders(session_id, user_id, seconds, until)
+        return next(self.rank_each([request], degraded))
 
-        arm = self._arm(user_id or session_id)
-        model, policy, _ = self.contenders[arm]
-        request = replace(request, user_id=user_id, timestamp=timestamp)
-        ranked = rank_list(
-            model.ranker,
-            model.recommender,
-            request,
-            history(folders, until),
-            self.state.offers,
-            policy,
-            stable_key(list_id),
-            now,
-            model.listed,
-        )
-        if model.recommender is None:
-            self._keep_sample(request)
-        return self._serve("rank", request, ranked, now, list_id, arm, degraded)
+    def rank_each(
+        self, requests: Sequence[RankRequest], degraded: bool = False
+    ) -> Iterator[ListAnswer]:
+        """``rank`` for each in turn. Lists of different visitors are scored and logged together."""
+        done = 0
+        while done < len(requests):
+            now = self._tick()
+            answers = self._rank_together(self._recall(requests[done:], now), now, degraded)
+            done += len(answers)
+            yield from answers
 
     def recommend(self, request: RecommendRequest, degraded: bool = False) -> ListAnswer:
         """The best of the whole catalogue, by the visitor's bookings and session."""
         now = self._tick()
-        list_id = self.log.next_place(now).list_id
+        draft = self.log.draft(now)
+        list_id = draft.place.list_id
         session_id, seconds = request.session_id, now.timestamp()
         user_id = request.user_id or self.state.user_of(session_id, seconds)
         folders = self.state.folders(session_id, user_id, seconds)
@@ -168,11 +154,13 @@ class Engine:
             session_id=session_id or "",
             items=ranked.candidates,
             user_id=user_id,
-            timestamp=_after(folders, now),
+            timestamp=now + _delay(folders, microseconds(now)) * MICROSECOND,
             check_in=request.check_in,
             context={"destination": request.destination} if request.destination else None,
         )
-        return self._serve("recommend", as_ranked, ranked, now, list_id, arm, degraded)
+        served = _note(draft, "recommend", as_ranked, ranked, now, arm, degraded)
+        self.log.write(draft)
+        return self._answer(served, ranked)
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """Keep events. Those with no timestamp happened now, in the order given."""
@@ -181,9 +169,7 @@ class Engine:
         received = EventsReceived(
             at=now, events=complete(events, now, self.log.folder, recommender)
         )
-        place = self.log.next_place(now)
-        self.log.append(received)
-        duplicates, orphans = self.state.add_events(received, place)
+        duplicates, orphans = self.state.add_events(received, self.log.append(received))
         receipt = Receipt(accepted=len(events) - duplicates, duplicates=duplicates, orphans=orphans)
         self.tally.received(receipt)
         return receipt
@@ -194,9 +180,7 @@ class Engine:
         # Later than every offer known here, even one from a host whose clock runs ahead.
         self._last = max(self._last, self.state.last_offer_at)
         received = OffersReceived(at=self._tick(len(offers)), offers=list(offers))
-        place = self.log.next_place(received.at)
-        self.log.append(received)
-        self.state.apply(received, place)
+        self.state.apply(received, self.log.append(received))
         return Receipt(accepted=len(offers))
 
     def budget(self, user_id: str) -> Budget:
@@ -214,42 +198,74 @@ class Engine:
         self.log.close()
         self._claim.close()
 
-    def _serve(
-        self,
-        route: Route,
-        request: RankRequest,
-        ranked: RankedList,
-        now: datetime,
-        list_id: str,
-        arm: str | None,
-        degraded: bool,
-    ) -> ListAnswer:
-        served = ListServed(
-            at=now,
-            list_id=list_id,
-            route=route,
-            session_id=request.session_id or None,
-            user_id=request.user_id,
-            timestamp=request.timestamp or now,
-            step=request.step,
-            check_in=request.check_in,
-            sort=request.sort or None,
-            context=request.context,
-            arm=arm,
-            degraded=degraded,
-            items=ranked.candidates,
-            shown=ranked.shown,
-            propensities=ranked.propensities,
-        )
-        self.log.append(served)
+    def _recall(
+        self, requests: Sequence[RankRequest], now: datetime
+    ) -> dict[str | None, dict[int, LiveList]]:
+        """The requests with their histories, by arm and number, until a visitor comes again.
+
+        That visitor's next list must see this one, and so waits until this one is kept.
+        """
+        state, seconds, time = self.state, now.timestamp(), microseconds(now)
+        by_arm: dict[str | None, dict[int, LiveList]] = defaultdict(dict)
+        sessions, users = set(), set()
+        for number, request in enumerate(requests):
+            session_id = request.session_id
+            user_id = request.user_id or state.user_of(session_id, seconds)
+            if session_id in sessions or (user_id and user_id in users):
+                break
+            sessions.add(session_id)
+            users.add(user_id)
+            if (timestamp := request.timestamp) is None:
+                folders = state.folders(session_id, user_id, seconds)
+                delay = _delay(folders, time)
+                timestamp = now + delay * MICROSECOND if delay else now
+                until = store.moment(time + delay, request.step)
+            else:
+                until = store.moment(microseconds(timestamp), request.step)
+                folders = state.folders(session_id, user_id, seconds, until)
+            arm = self._arm(user_id or session_id)
+            by_arm[arm][number] = on_offer(
+                replace(request, user_id=user_id, timestamp=timestamp),
+                history(folders, until),
+                state.offers,
+                self.contenders[arm].policy,
+                now,
+            )
+        return by_arm
+
+    def _rank_together(
+        self, by_arm: dict[str | None, dict[int, LiveList]], now: datetime, degraded: bool
+    ) -> list[ListAnswer]:
+        """The answers, in order of number. After an error, none of the lists has been served."""
+        draft, drafted = self.log.draft(now), {}
+        for arm, lists in by_arm.items():
+            model, policy, _ = self.contenders[arm]
+            ordered = rank_lists(
+                model.ranker,
+                model.recommender,
+                list(lists.values()),
+                policy,
+                lambda: stable_key(draft.place.list_id),
+                model.listed,
+            )
+            for (number, live), ranked in zip(lists.items(), ordered, strict=True):
+                served = _note(draft, "rank", live.request, ranked, now, arm, degraded)
+                drafted[number] = served, ranked
+                if model.recommender is None:
+                    self._keep_sample(live.request)
+        self.log.write(draft)
+        return [self._answer(*drafted[number]) for number in range(len(drafted))]
+
+    def _answer(self, served: ListServed, ranked: RankedList) -> ListAnswer:
+        """Remember a list that is in the log, and reply with it."""
         self.state.add_list(served, ranked.packed)
-        self.tally.served(ranked, arm, degraded)
+        self.tally.served(ranked, served.arm, served.degraded)
         return ListAnswer(
-            list_id=list_id,
+            list_id=served.list_id,
             items=ranked.items,
-            degraded=degraded,
+            degraded=served.degraded,
             fallback=ranked.fallback,
-            arm=arm,
+            arm=served.arm,
         )
 
     def _keep_sample(self, request: RankRequest) -> None:
@@ -267,8 +283,37 @@ class Engine:
         return now
 
 
-def _after(folders: list[store.Folder], now: datetime) -> datetime:
-    """Now or, if a caller's clock runs ahead, just after the last thing that it reported."""
-    time = microseconds(now)
-    latest = latest_time(folders, time + CLOCK_SKEW)
-    return now if latest < time else EPOCH + (latest + 1) * MICROSECOND
+def _note(
+    draft: Draft,
+    route: Route,
+    request: RankRequest,
+    ranked: RankedList,
+    now: datetime,
+    arm: str | None,
+    degraded: bool,
+) -> ListServed:
+    """Add a list's record to the draft."""
+    served = ListServed(
+        at=now,
+        list_id=draft.place.list_id,
+        route=route,
+        session_id=request.session_id or None,
+        user_id=request.user_id,
+        timestamp=request.timestamp or now,
+        step=request.step,
+        check_in=request.check_in,
+        sort=request.sort or None,
+        context=request.context,
+        arm=arm,
+        degraded=degraded,
+        items=ranked.candidates,
+        shown=ranked.shown,
+        propensities=ranked.propensities,
+    )
+    draft.add(served)
+    return served
+
+
+def _delay(folders: list[store.Folder], time: int) -> int:
+    """The microseconds by which a list at ``time`` must wait to follow all in the folders."""
+    return max(latest_time(folders, time + CLOCK_SKEW) + 1 - time, 0)

@@ -1,20 +1,17 @@
 """The first thing that a request meets: the gate, and a short way to the routes that take a body.
 
-These run on bare ASGI, since a framework's own work for a request would rival the ranking's.
-Everything else goes on to Litestar.
+These run on bare ASGI, or straight from ``connection``, since a framework's own work for a request
+would outweigh the ranking's. Everything else goes on to Litestar.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from time import perf_counter
 from typing import Any
 
-import msgspec
-
 from tripfit.errors import TripfitError
-from tripfit.service.answers import Problem
-from tripfit.service.engine import NoRecommender
+from tripfit.service.backlog import Backlog
+from tripfit.service.endpoint import Endpoint, encode, headers_of, problem_of
 from tripfit.service.gate import Gate, Refusal, require_size
-from tripfit.service.log_writer import Unavailable
 from tripfit.service.metrics import Tally
 
 Scope = dict[str, Any]
@@ -22,34 +19,17 @@ Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 Application = Callable[[Any, Any, Any], Awaitable[None]]
 
-_JSON = (b"content-type", b"application/json")
-_HEADERS = {
-    401: [(b"www-authenticate", b'Basic realm="tripfit"')],
-    405: [(b"allow", b"POST")],
-    503: [(b"retry-after", b"1")],
-}
-#: An error quotes a misspelt field's name, which may be as long as the body.
-_MAX_DETAIL = 500
-_encode = msgspec.json.Encoder().encode
-
-
-class Endpoint:
-    """A route that takes a JSON body. Its handler's annotations are its schema."""
-
-    def __init__(self, handler: Callable[[Any], Awaitable[Any]]) -> None:
-        self.handler = handler
-        self.body, self.answer = handler.__annotations__.values()
-        self.decode = msgspec.json.Decoder(self.body).decode
-
 
 class Front:
     """An ASGI application."""
 
     def __init__(
-        self, gate: Gate, endpoints: Mapping[str, Endpoint], rest: Application, tally: Tally
+        self, gate: Gate, endpoints: Sequence[Endpoint], rest: Application, tally: Tally
     ) -> None:
         self._gate = gate
-        self._endpoints = endpoints
+        self._endpoints = {endpoint.path: endpoint for endpoint in endpoints}
+        self._shortcuts = {path.encode(): it for path, it in self._endpoints.items() if it.in_bulk}
+        self.backlog = Backlog(self._shortcuts.values(), tally)
         self._rest = rest
         self._tally = tally
 
@@ -67,7 +47,7 @@ class Front:
             elif method != "POST":
                 raise Refusal(405, f"{path} takes POST.")
             else:
-                answer = await endpoint.handler(_parse(endpoint, await _read(receive)))
+                answer = await endpoint.handler(endpoint.parse(await _read(receive)))
                 await _reply(send, status := 200, answer)
         except TripfitError as error:
             problem = problem_of(error)
@@ -76,6 +56,17 @@ class Front:
             route = path if endpoint else scope.get("path_template", "other")
             self._tally.answered(route, status, perf_counter() - started)
         return None
+
+    def shortcut(self, url: bytes, headers: dict[bytes, bytes]) -> Endpoint | None:
+        """Where in the backlog a POST belongs, if it is let in and its size is known."""
+        endpoint = self._shortcuts.get(url)
+        if endpoint is None or b"content-length" not in headers:
+            return None
+        try:
+            self._gate.admit("POST", endpoint.path, headers)
+        except Refusal:
+            return None
+        return endpoint
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> int:
         status = 500
@@ -87,13 +78,6 @@ class Front:
 
         await self._rest(scope, receive, note_status)
         return status
-
-
-def problem_of(error: TripfitError) -> Problem:
-    """An error as the caller sees it."""
-    kinds: dict[type, int] = {Unavailable: 503, NoRecommender: 409}
-    status = error.status if isinstance(error, Refusal) else kinds.get(type(error), 400)
-    return Problem(status_code=status, detail=str(error)[:_MAX_DETAIL])
 
 
 async def _read(receive: Receive) -> bytes:
@@ -108,15 +92,8 @@ async def _read(receive: Receive) -> bytes:
             return b"".join(parts)
 
 
-def _parse(endpoint: Endpoint, body: bytes) -> Any:
-    try:
-        return endpoint.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, f"{error}.") from None
-
-
 async def _reply(send: Send, status: int, answer: object) -> None:
-    body = _encode(answer)
-    headers = [_JSON, (b"content-length", b"%d" % len(body)), *_HEADERS.get(status, ())]
+    body = encode(answer)
+    headers = [*headers_of(status), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

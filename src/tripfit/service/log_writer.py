@@ -20,15 +20,33 @@ FILE_MODE = 0o640
 #: Inside the log's folder: what can be made again from the log.
 STATE_FOLDER = ".state"
 
-_encode = msgspec.json.Encoder().encode
+_encode_into = msgspec.json.Encoder().encode_into
 
 
 class Unavailable(TripfitError):
     """A request that could not be kept. Nothing came of it, and it may be sent again."""
 
 
+class Draft:
+    """Records that will be written together, or not at all."""
+
+    def __init__(self, start: Place) -> None:
+        self.lines = bytearray()
+        self._start = start
+
+    @property
+    def place(self) -> Place:
+        """Where the next record will stand."""
+        writer, file, offset = self._start
+        return Place(writer, file, offset + len(self.lines))
+
+    def add(self, record: Record) -> None:
+        _encode_into(record, self.lines, -1)
+        self.lines += b"\n"
+
+
 class LogWriter:
-    """One process's files. A record is with the operating system when ``append`` returns."""
+    """One process's files. A record is with the operating system when ``write`` returns."""
 
     def __init__(self, settings: ServeSettings, writer: str, now: datetime) -> None:
         self.folder = Path(settings.log)
@@ -49,25 +67,32 @@ class LogWriter:
         """The end of what has been written."""
         return Place(self.writer, self._file, self._offset)
 
-    def next_place(self, now: datetime) -> Place:
-        """Where the next record will stand. Call this before each ``append``."""
+    def draft(self, now: datetime) -> Draft:
+        """Begin the next records. Nothing else may be written before they are."""
         if self._offset >= self._file_bytes or self._spoilt:
             self._rotate(now)
-        return self.place
+        return Draft(self.place)
 
-    def append(self, record: Record) -> None:
-        """Write one line, or leave the file as it was and raise ``Unavailable``."""
-        line = _encode(record) + b"\n"
+    def append(self, record: Record) -> Place:
+        """Write one record, and say where it stands."""
+        draft = self.draft(record.at)
+        place = draft.place
+        draft.add(record)
+        self.write(draft)
+        return place
+
+    def write(self, draft: Draft) -> None:
+        """Write all its lines, or leave the file as it was and raise ``Unavailable``."""
         try:
-            _write_whole(self._descriptor, line)
+            _write_whole(self._descriptor, draft.lines)
         except OSError as error:
             self._spoilt = True
             with suppress(OSError):
                 os.ftruncate(self._descriptor, self._offset)
                 self._spoilt = False
             raise self._unavailable(error) from None
-        self._offset += len(line)
-        self.bytes_written += len(line)
+        self._offset += len(draft.lines)
+        self.bytes_written += len(draft.lines)
         self.fault = None
 
     def review(self, now: datetime) -> None:
@@ -91,7 +116,7 @@ class LogWriter:
             booking_window_days=self._settings.booking_window_days,
             arms=self._settings.arm_weights,
         )
-        line = _encode(header) + b"\n"
+        line = msgspec.json.encode(header) + b"\n"
         path = self.folder / Place(self.writer, self._file + 1, 0).file_name
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -154,7 +179,7 @@ def _create(path: Path, first_line: bytes) -> int:
     return descriptor
 
 
-def _write_whole(descriptor: int, line: bytes) -> None:
+def _write_whole(descriptor: int, line: bytes | bytearray) -> None:
     """A nearly full disk takes part of a line, and reports the error only on the next write."""
     while line:
         line = line[os.write(descriptor, line) :]

@@ -1,7 +1,7 @@
 """The OpenAPI document, made from the same types that check and encode the messages."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 
 from tripfit.data.messages import Id
 from tripfit.service.answers import Budget, Health, Problem
-from tripfit.service.front import Endpoint
+from tripfit.service.endpoint import Endpoint
 
 BUDGET_PATH = "/v1/users/{user_id}/budget"
 
@@ -27,10 +27,10 @@ _BODY_REFUSALS = {
 }
 
 
-def document(endpoints: Mapping[str, Endpoint], *, guarded: bool) -> dict[str, Any]:
+def document(endpoints: Sequence[Endpoint], *, guarded: bool) -> dict[str, Any]:
     """Describe the routes that take a body, and those that read."""
     kinds: list[object] = [Id, Budget, Health, Problem]
-    kinds += [kind for endpoint in endpoints.values() for kind in (endpoint.body, endpoint.answer)]
+    kinds += [kind for endpoint in endpoints for kind in (endpoint.body, endpoint.answer)]
     references, schemas = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
     schema_of = dict(zip(kinds, references, strict=True))
 
@@ -43,11 +43,11 @@ def document(endpoints: Mapping[str, Endpoint], *, guarded: bool) -> dict[str, A
         return {"summary": summary, "responses": {"200": content(answer, "Done."), **refused}}
 
     paths: dict[str, Any] = {}
-    for path, endpoint in endpoints.items():
+    for endpoint in endpoints:
         summary = inspect.getdoc(endpoint.handler)
         post = operation(summary, endpoint.answer, _REFUSALS | _BODY_REFUSALS)
         post["requestBody"] = {**content(endpoint.body, "The request."), "required": True}
-        paths[path] = {"post": post}
+        paths[endpoint.path] = {"post": post}
     budget = operation("A traveller's budget, live bookings included.", Budget, _REFUSALS)
     user_id = {"name": "user_id", "in": "path", "required": True, "schema": schema_of[Id]}
     paths[BUDGET_PATH] = {"get": {**budget, "parameters": [user_id]}}

@@ -20,6 +20,7 @@ from tripfit.errors import SettingsError
 from tripfit.kernels.threads import limit_threads
 from tripfit.progress import notices, task
 from tripfit.service.app import create_app
+from tripfit.service.connection import Connection
 from tripfit.service.front import Front
 from tripfit.service.log_writer import claim_folder
 from tripfit.service.reloading import ModelFiles
@@ -51,11 +52,11 @@ def serve(
         with task("Loading the model and the log's tail"):
             if settings.workers == 1:
                 app = create_app(model, settings)
-                config = _config(lambda: app, settings)
+                config = server_config(lambda: app, settings)
             else:
                 _check_for_workers(model, settings)
                 board = Path(stack.enter_context(TemporaryDirectory(prefix="tripfit-")))
-                config = _config(partial(_spawned_app, model, settings, board), settings)
+                config = server_config(partial(_spawned_app, model, settings, board), settings)
         listener.listen(config.backlog)
         _announce(model, listener, open_console)
         if settings.workers == 1:
@@ -65,12 +66,14 @@ def serve(
             Multiprocess(config, [listener]).run()
 
 
-def _config(factory: Callable[[], Front], settings: ServeSettings) -> uvicorn.Config:
+def server_config(factory: Callable[[], Front], settings: ServeSettings) -> uvicorn.Config:
+    """How uvicorn runs the application that ``factory`` makes."""
     return uvicorn.Config(
         factory,
         factory=True,
         interface="asgi3",
         workers=settings.workers,
+        http=Connection,
         lifespan="on",
         ws="none",
         log_level="warning",

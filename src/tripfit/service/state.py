@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import datetime
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -31,6 +32,8 @@ BOOKING_SECONDS = 400 * 86_400
 BOOKING_BYTES = 256 << 20
 
 _PACKED_END = HEAD_BYTES + RECORD.itemsize
+_list_records = itemgetter(slice(HEAD_BYTES, None))
+_event_record = itemgetter(slice(HEAD_BYTES, _PACKED_END))
 _encode_event = msgspec.msgpack.Encoder().encode
 _decode_event = msgspec.msgpack.Decoder(Event).decode
 
@@ -189,14 +192,14 @@ def keys_of(
 
 def history(folders: Iterable[Folder], until: bytes) -> bytes:
     """What the ranker reads for a list at the moment ``until``."""
-    packed = []
+    packed: list[bytes] = []
     for folder in folders:
         lists, events, _ = folder.drawers
         start, stop = 0, bisect_left(lists, until)
         if stop > MAX_LISTS:  # all of a tie are kept, for the ranker to choose among
             start = bisect_left(lists, lists[stop - MAX_LISTS][:MOMENT_BYTES])
-        packed += [entry[HEAD_BYTES:] for entry in lists[start:stop]]
-        packed += [entry[HEAD_BYTES:_PACKED_END] for entry in events]
+        packed += map(_list_records, lists[start:stop])
+        packed += map(_event_record, events)
     return b"".join(packed)
 
 
