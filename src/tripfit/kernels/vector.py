@@ -14,22 +14,24 @@ A *width* is a constant number of lanes (a literal or a plain global name), or f
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
-from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 from tripfit.kernels.vector_type import LANES as LANES
 from tripfit.kernels.vector_type import (
     VectorType,
+    address_of,
     as_runs,
     common_type,
     joined,
     lane_numbers,
+    primitive,
+    run_addresses,
     runs_of,
     splat,
 )
@@ -69,36 +71,12 @@ def padded_rows(rows: NDArray[Any]) -> NDArray[np.float32]:
     return copy
 
 
-def _primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function for kernels from one that maps argument types to (signature, emitter)."""
-    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
-
-
 def _lanes(width: Any) -> int:
     if isinstance(width, types.IntegerLiteral):
         return int(width.literal_value)
     if isinstance(width, types.BaseTuple):
         return len(width) * LANES
     raise errors.TypingError("a width must be a constant, or come from width_of")
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Emit the address that a call's first two arguments, a place and an offset, name."""
-    (place, offset), (start, steps) = signature.args[:2], values[:2]
-    if isinstance(place, types.Array):
-        if place.layout != "C":
-            raise errors.TypingError("vectors need a C-contiguous array")
-        start = context.make_array(place)(context, builder, start).data
-    return builder.gep(start, [context.cast(builder, steps, offset, types.intp)])
-
-
-def _run_addresses(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> list[Any]:
-    """Emit the address of each run of a vector of this kind at that address."""
-    runs = context.get_value_type(kind)
-    start = builder.bitcast(
-        _address(context, builder, signature, values), runs.element.as_pointer()
-    )
-    return [builder.gep(start, [_INT32(run)]) for run in range(runs.count)]
 
 
 def _call(builder: Any, name: str, *operands: Any) -> Any:
@@ -109,22 +87,22 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
-@_primitive
+@primitive
 def pointer(_typing: Any, place: Any, offset: Any) -> Any:
     """``pointer(place, offset)``: indexed like an array, with no wrapping or reference counting.
 
     It does not keep its array alive. Take it from an argument, or afresh on each turn of a loop.
     """
-    return types.CPointer(place.dtype)(place, offset), _address
+    return types.CPointer(place.dtype)(place, offset), address_of
 
 
-@_primitive
+@primitive
 def load(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     """``load(place, offset, width)``: the vector that starts there."""
     kind = VectorType(place.dtype, _lanes(width))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        addresses = _run_addresses(context, builder, signature, values, kind)
+        addresses = run_addresses(context, builder, signature, values, kind)
         return joined(
             builder, map(partial(builder.load, align=place.dtype.bitwidth // 8), addresses)
         )
@@ -132,25 +110,25 @@ def load(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     return kind(place, offset, width), emit
 
 
-@_primitive
+@primitive
 def store(_typing: Any, place: Any, offset: Any, vector: Any) -> Any:
     """``store(place, offset, vector)``: write every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        addresses = _run_addresses(context, builder, signature, values, vector)
+        addresses = run_addresses(context, builder, signature, values, vector)
         for run, address in zip(runs_of(builder, values[2]), addresses, strict=True):
             builder.store(run, address, align=place.dtype.bitwidth // 8)
 
     return (types.void(place, offset, vector), emit) if vector.element == place.dtype else None
 
 
-@_primitive
+@primitive
 def gather(_typing: Any, place: Any, offset: Any, indices: Any) -> Any:
     """``gather(place, offset, indices)``: ``place[offset + index]`` for each lane's index."""
     kind = indices.of(place.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = _address(context, builder, signature, values)
+        start = address_of(context, builder, signature, values)
 
         def look_up(run: Any) -> Any:
             found = ir.Constant(context.get_value_type(kind).element, ir.Undefined)
@@ -164,13 +142,13 @@ def gather(_typing: Any, place: Any, offset: Any, indices: Any) -> Any:
     return kind(place, offset, indices), emit
 
 
-@_primitive
+@primitive
 def prefetch(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     """``prefetch(place, offset, width)``: start fetching a vector. Any address is safe."""
     size = _lanes(width) * place.dtype.bitwidth // 8
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        start = builder.bitcast(address_of(context, builder, signature, values), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [start.type, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for byte in range(0, size, 64):
@@ -180,7 +158,7 @@ def prefetch(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     return types.void(place, offset, width), emit
 
 
-@_primitive
+@primitive
 def broadcast(_typing: Any, scalar: Any, width: Any) -> Any:
     """``broadcast(scalar, width)``: the scalar in every lane, in its own type."""
     kind = VectorType(types.unliteral(scalar), _lanes(width))
@@ -191,7 +169,7 @@ def broadcast(_typing: Any, scalar: Any, width: Any) -> Any:
     return kind(scalar, width), emit
 
 
-@_primitive
+@primitive
 def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend``, rounded once where the machine can."""
 
@@ -203,7 +181,7 @@ def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return kind and (kind(left, right, addend), emit)
 
 
-@_primitive
+@primitive
 def select(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """``select(mask, chosen, otherwise)``, lane by lane. One of the two may be a scalar."""
 
@@ -215,7 +193,7 @@ def select(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return kind and (kind(mask, chosen, otherwise), emit)
 
 
-@_primitive
+@primitive
 def folded(_typing: Any, vector: Any) -> Any:
     """The sum of a vector's runs of ``LANES``: the cheap part of its total."""
 
@@ -225,7 +203,7 @@ def folded(_typing: Any, vector: Any) -> Any:
     return VectorType(vector.element, LANES)(vector), emit
 
 
-@_primitive
+@primitive
 def total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes, in a fixed order: runs of ``LANES`` first, then halves."""
 
@@ -239,7 +217,7 @@ def total(_typing: Any, vector: Any) -> Any:
     return vector.element(vector), emit
 
 
-@_primitive
+@primitive
 def pair_sums(_typing: Any, vector: Any) -> Any:
     """From an even number of runs, half as many, in which each lane sums two neighbours."""
 
@@ -253,7 +231,7 @@ def pair_sums(_typing: Any, vector: Any) -> Any:
     return VectorType(vector.element, vector.lanes // 2)(vector), emit
 
 
-@_primitive
+@primitive
 def lane_bits(_typing: Any, mask: Any) -> Any:
     """A mask of up to 64 lanes as an int64, with lane 0 in the lowest bit."""
 
@@ -267,7 +245,7 @@ def lane_bits(_typing: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-@_primitive
+@primitive
 def lowest_bit(_typing: Any, bits: Any) -> Any:
     """The number of zeros below the lowest set bit, of an integer or of each lane."""
 
@@ -293,11 +271,13 @@ def _conversion(instruction: str, element: Any) -> Callable[..., Any]:
 
         return vector.of(element)(vector), emit
 
-    return _primitive(convert)
+    return primitive(convert)
 
 
 #: Float32 lanes truncated to int32, in which they must fit.
 to_int = _conversion("fptosi", types.int32)
+#: Float32 lanes as float64.
+to_double = _conversion("fpext", types.float64)
 #: The same bits, read as the other type.
 as_int = _conversion("bitcast", types.int32)
 as_float = _conversion("bitcast", types.float32)

@@ -8,12 +8,12 @@ length is a power of two.
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core import cgutils, errors
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 #: The float32 lanes in a cache line, and in the widest register of today's processors.
 LANES = 16
@@ -83,6 +83,30 @@ def as_runs(context: Any, builder: Any, kinds: Any, values: Any) -> list[list[An
         else splat(builder, context.cast(builder, value, kind, common.element), common)
         for kind, value in zip(kinds, values, strict=True)
     ]
+
+
+def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function for kernels from one that maps argument types to (signature, emitter)."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
+
+
+def address_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit the address that a call's first two arguments, a place and an offset, name."""
+    (place, offset), (start, steps) = signature.args[:2], values[:2]
+    if isinstance(place, types.Array):
+        if place.layout != "C":
+            raise errors.TypingError("vectors need a C-contiguous array")
+        start = context.make_array(place)(context, builder, start).data
+    return builder.gep(start, [context.cast(builder, steps, offset, types.intp)])
+
+
+def run_addresses(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> list[Any]:
+    """Emit the address of each run of a vector of this kind at that address."""
+    runs = context.get_value_type(kind)
+    start = builder.bitcast(
+        address_of(context, builder, signature, values), runs.element.as_pointer()
+    )
+    return [builder.gep(start, [ir.IntType(32)(run)]) for run in range(runs.count)]
 
 
 def _define(

@@ -4,13 +4,23 @@ A column enters the conditional logit as its quantile, which tames any skew or o
 quantile's square, which lets it bend, and as a flag where it is missing.
 """
 
-import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tripfit.data.arrays import Bools, Doubles, Floats, Stored, require
 from tripfit.kernels.jit import kernel
+from tripfit.kernels.vector import (
+    LANES,
+    broadcast,
+    load,
+    padded_rows,
+    pointer,
+    select,
+    to_double,
+    total,
+)
 from tripfit.ranker.describer import Column
 from tripfit.ranker.logit import Choices, fit_choices
 
@@ -54,8 +64,13 @@ class Additive(Stored, kw_only=True):
     def predict(self, features: Floats) -> Doubles:
         require(features.shape[1:] == self.missing.shape, "a line for each column")
         scores = np.empty(len(features))
-        _add_up(self.knots, self.slopes, self.missing, np.ascontiguousarray(features), scores)
+        _add_up(self._lines, np.ascontiguousarray(features, np.float32), scores)
         return scores
+
+    @cached_property
+    def _lines(self) -> Floats:
+        """The three arrays as one, padded with lines that are 0 everywhere."""
+        return padded_rows(np.vstack([self.knots, self.slopes, self.missing]))
 
     def contributions(self, features: Floats) -> Doubles:
         """Each column's part of each score."""
@@ -66,20 +81,25 @@ class Additive(Stored, kw_only=True):
 
 
 @kernel
-def _add_up(knots: Floats, slopes: Floats, missing: Floats, features: Floats, out: Doubles) -> None:
-    parts = np.empty(len(missing), np.float32)
+def _add_up(lines: Floats, features: Floats, out: Doubles) -> None:
+    width, stride = features.shape[1], lines.shape[1]
+    values = np.empty(stride, np.float32)
     for row in range(len(features)):
-        for column in range(len(parts)):
-            value, part = features[row, column], np.float32(0)
+        for column in range(width):
+            values[column] = features[row, column]
+        sums = broadcast(0.0, LANES)
+        for first in range(0, width, LANES):
+            x, line = load(values, first, LANES), pointer(lines, first)
+            part = broadcast(np.float32(0), LANES)
             for segment in range(SEGMENTS):
-                low, high = knots[segment, column], knots[segment + 1, column]
-                above = value if value > low else low
-                part += slopes[segment, column] * ((above if above < high else high) - low)
-            parts[column] = missing[column] if math.isnan(value) else part
-        total = np.float64(0)
-        for part in parts:
-            total += part
-        out[row] = total
+                low = load(line, segment * stride, LANES)
+                high = load(line, (segment + 1) * stride, LANES)
+                above = select(x > low, x, low)
+                slope = load(line, (SEGMENTS + 1 + segment) * stride, LANES)
+                part += slope * (select(above < high, above, high) - low)
+            missing = load(line, (2 * SEGMENTS + 1) * stride, LANES)
+            sums += to_double(select(x != x, missing, part))  # true of NaN alone
+        out[row] = total(sums)
 
 
 class _Term(NamedTuple):

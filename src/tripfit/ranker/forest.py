@@ -15,10 +15,9 @@ from tripfit.data.arrays import (
     require_indices,
     require_offsets,
 )
-from tripfit.kernels import trees
 from tripfit.kernels.sparse import plain
 from tripfit.kernels.threads import parallel_map, spans
-from tripfit.kernels.trees import ROWS, WORD, Tables, credit_paths, score_rows
+from tripfit.kernels.trees import PROBE_FIELDS, ROWS, WORD, Tables, credit_paths, score_rows
 from tripfit.kernels.vector import padded
 
 if TYPE_CHECKING:
@@ -26,7 +25,8 @@ if TYPE_CHECKING:
 
 _ROWS_A_PIECE = 256 * ROWS
 _NO_LEAVES = np.empty((0, 0), np.int32)
-_TABLE_TYPES = (np.int32, np.int32, np.int32, np.int32, np.float32, np.int32, np.float64)
+#: The fields of ``Forest.tests``. A test with a set of categories has a threshold of 0.
+COLUMN, KEPT, FIRST_SET_WORD, SET_WORDS, TEST_FIELDS = range(5)
 
 
 class Forest(Stored):
@@ -52,9 +52,9 @@ class Forest(Stored):
         require_offsets(self.word_tests, words, tests, "the words' offsets")
         require((np.diff(self.tree_words) > 0).all(), "a leaf in every tree")
         require_indices(self.word_leaves, nodes, "leaves")
-        require(self.tests.shape == (tests, trees.TEST_FIELDS), "a threshold for each test")
-        require_indices(self.tests[:, trees.COLUMN], 2 * self.n_features, "columns")
-        sets = self.tests[:, [trees.FIRST_SET_WORD, trees.SET_WORDS]].astype(np.int64)
+        require(self.tests.shape == (tests, TEST_FIELDS), "a threshold for each test")
+        require_indices(self.tests[:, COLUMN], 2 * self.n_features, "columns")
+        sets = self.tests[:, [FIRST_SET_WORD, SET_WORDS]].astype(np.int64)
         require((sets >= 0).all() and (sets.sum(axis=1) <= len(self.sets)).all(), "whole sets")
         require(self.thresholds.ndim == self.sets.ndim == 1, "flat thresholds and sets")
         require(self.values.shape == self.parents.shape == self.features.shape, "whole nodes")
@@ -83,9 +83,20 @@ class Forest(Stored):
     @cached_property
     def tables(self) -> Tables:
         """What ``kernels.trees.score_rows`` reads."""
-        arrays = (self.tree_words, self.word_tests, self.word_leaves, self.tests, self.thresholds)
-        values = np.pad(self.values, (0, WORD))
-        return Tables(*map(np.array, (*arrays, self.sets, values), _TABLE_TYPES))
+        tests = self.tests.astype(np.int32)
+        probes, numbers = np.unique(
+            tests[:, [COLUMN, FIRST_SET_WORD, SET_WORDS]], axis=0, return_inverse=True
+        )
+        return Tables(
+            tree_words=np.array(self.tree_words, np.int32),
+            word_tests=np.array(self.word_tests, np.int32),
+            word_leaves=np.array(self.word_leaves, np.int32),
+            tests=plain(np.column_stack([numbers * ROWS, tests[:, KEPT]]), np.int32, -1, 2),
+            thresholds=np.array(self.thresholds, np.float32),
+            probes=plain(probes, np.int32, -1, PROBE_FIELDS),
+            sets=np.array(self.sets, np.int32),
+            values=np.pad(self.values, (0, WORD)),
+        )
 
     def predict(self, rows: Floats) -> Doubles:
         """The raw score of each row of features. NaN is a missing value."""
@@ -170,7 +181,7 @@ class _Flattener:
             tree_words=ints(self.tree_words),
             word_tests=ints(self.word_tests),
             word_leaves=ints(self.word_leaves),
-            tests=ints(self.tests).reshape(-1, trees.TEST_FIELDS),
+            tests=ints(self.tests).reshape(-1, TEST_FIELDS),
             thresholds=np.array(self.thresholds, np.float32),
             sets=ints(self.sets),
             values=np.array(self.values, np.float64),
