@@ -84,10 +84,9 @@ def predictive(evidence: Any, terms: Doubles, axis: int) -> tuple[Any, Any]:
 
 
 @subroutine
-def price_at(evidence: Doubles, terms: Doubles, norm: float) -> tuple[float, float]:
-    """The mean and variance of the next log price, in a destination whose ``norm`` is known."""
-    mean, variance = predictive(evidence, terms, LEVEL)
-    return mean + terms[PLACE, SLOPE] * premium(terms, norm), variance
+def price_lift(terms: Doubles, norm: float) -> float:
+    """What a destination whose ``norm`` is known adds to the mean on LEVEL, to give a log price."""
+    return float(terms[PLACE, SLOPE] * premium(terms, norm))
 
 
 @subroutine

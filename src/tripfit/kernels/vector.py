@@ -97,6 +97,29 @@ def pointer(_typing: Any, place: Any, offset: Any) -> Any:
 
 
 @primitive
+def borrowed(_typing: Any, value: Any) -> Any:
+    """An array, or any tuple that holds arrays, whose slices and loops count no references.
+
+    Counting is atomic, and can take a third of the time on short rows. The result keeps nothing
+    alive: borrow only a function's own arguments, and return no part of them.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, part: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, part)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, part), strict=True)
+            return context.make_tuple(
+                builder, kind, [disown(context, builder, *it) for it in parts]
+            )
+        return part
+
+    return value(value), lambda context, builder, _, given: disown(context, builder, value, *given)
+
+
+@primitive
 def load(_typing: Any, place: Any, offset: Any, width: Any) -> Any:
     """``load(place, offset, width)``: the vector that starts there."""
     kind = VectorType(place.dtype, _lanes(width))
@@ -256,6 +279,12 @@ def lowest_bit(_typing: Any, bits: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
 
     return bits(bits), emit
+
+
+@primitive
+def set_bits(_typing: Any, bits: Any) -> Any:
+    """The number of bits that are set in an integer."""
+    return bits(bits), lambda _context, builder, _signature, values: builder.ctpop(values[0])
 
 
 def _conversion(instruction: str, element: Any) -> Callable[..., Any]:

@@ -1,10 +1,11 @@
 """An item's price and length, against what this traveller booked, clicked and viewed."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.budget.belief import EVIDENCE, LENGTH, observe, predictive, price_at
+from tripfit.budget.belief import EVIDENCE, LENGTH, LEVEL, observe, predictive, price_lift
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
 from tripfit.ranker.features.tables import NORM, ShelfArrays
@@ -23,6 +24,21 @@ FEATURES = (
 )
 
 
+class _Spread(NamedTuple):
+    """A belief on one axis, with what every item's features need of it worked out."""
+
+    mean: float
+    variance: float
+    deviation: float
+    log_deviation: float
+
+
+@subroutine
+def _spread(evidence: Doubles, terms: Doubles, axis: int) -> _Spread:
+    mean, variance = predictive(evidence, terms, axis)
+    return _Spread(mean, variance, math.sqrt(variance), 0.5 * math.log(variance))
+
+
 @subroutine
 def _norm(shelf: ShelfArrays, shelf_row: int, otherwise: float) -> float:
     known = shelf_row >= 0 and not math.isnan(shelf.costs[shelf_row, NORM])
@@ -30,9 +46,9 @@ def _norm(shelf: ShelfArrays, shelf_row: int, otherwise: float) -> float:
 
 
 @subroutine
-def _log_density(gap: float, variance: float) -> float:
+def _log_density(gap: float, spread: _Spread) -> float:
     """Of Student's t with 4 degrees of freedom, but for a constant: people do stray from habit."""
-    return -2.5 * math.log1p(gap * gap / (2 * variance)) - 0.5 * math.log(variance)
+    return -2.5 * math.log1p(gap * gap / (2 * spread.variance)) - spread.log_deviation
 
 
 @subroutine
@@ -51,24 +67,22 @@ def add_budget(
 ) -> None:
     """How likely the item's cost is under the traveller's belief, against a stranger's."""
     evidence, stranger = evidence_of(touches, shelf, terms), np.zeros(EVIDENCE)
-    days, days_variance = predictive(evidence, terms, LENGTH)
-    usual_days, usual_days_variance = predictive(stranger, terms, LENGTH)
+    price, usual_price = _spread(evidence, terms, LEVEL), _spread(stranger, terms, LEVEL)
+    days, usual_days = _spread(evidence, terms, LENGTH), _spread(stranger, terms, LENGTH)
+    weight = math.log1p(evidence[0])
     for index in range(len(rows)):
         row = rows[index]
-        row.budget_evidence = math.log1p(evidence[0])
+        row.budget_evidence = weight
         if evidence[0]:
-            norm = _norm(shelf, shelf_rows[index], row.median_price)
-            mean, variance = price_at(evidence, terms, norm)
-            usual, usual_variance = price_at(stranger, terms, norm)
-            row.over_budget = (row.log_price - mean) / math.sqrt(variance)
-            row.budget_fit = _log_density(row.log_price - mean, variance) - _log_density(
-                row.log_price - usual, usual_variance
-            )
+            lift = price_lift(terms, _norm(shelf, shelf_rows[index], row.median_price))
+            gap = row.log_price - (price.mean + lift)
+            usual_gap = row.log_price - (usual_price.mean + lift)
+            row.over_budget = gap / price.deviation
+            row.budget_fit = _log_density(gap, price) - _log_density(usual_gap, usual_price)
         if evidence[3 * LENGTH]:
-            row.over_usual_days = (row.log_days - days) / math.sqrt(days_variance)
-            row.days_fit = _log_density(row.log_days - days, days_variance) - _log_density(
-                row.log_days - usual_days, usual_days_variance
-            )
+            gap, usual_gap = row.log_days - days.mean, row.log_days - usual_days.mean
+            row.over_usual_days = gap / days.deviation
+            row.days_fit = _log_density(gap, days) - _log_density(usual_gap, usual_days)
 
 
 @subroutine

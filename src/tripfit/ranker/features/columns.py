@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
+
 from tripfit.data.arrays import Floats, Ints, Longs
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import ratio
+from tripfit.kernels.vector import pointer
+from tripfit.ranker.features.common import in_lanes, ratio
 from tripfit.ranker.features.tables import ShelfArrays
 from tripfit.ranker.timeline import Tape
 
@@ -45,9 +48,10 @@ def fill_columns(
                 row = shelf_rows[index]
                 out[index, column] = shelf.tags[row] >> source & 1 if row >= 0 else math.nan
         else:
-            table = built_in if form == BUILT_IN else values
+            table = pointer(built_in, source) if form == BUILT_IN else pointer(values, source)
+            stride = built_in.shape[1] if form == BUILT_IN else values.shape[1]
             for index in range(len(out)):
-                out[index, column] = table[index, source]
+                pointer(out, column)[index * len(forms)] = table[index * stride]
 
 
 @subroutine
@@ -86,17 +90,24 @@ def _compare(
     column: int,
 ) -> None:
     """The mean distance from the other touched items, or the share of them in its category."""
+    lanes = in_lanes(len(out))
+    own, totals, weights = np.zeros(lanes, np.float32), np.zeros(lanes), np.zeros(lanes)
     for index in range(len(out)):
-        total = weights = 0.0
-        own = values[index, source]
-        for touch in touches:
-            if touch.index >= 0:
-                other = values[touch.index, source] if touch.index != index else math.nan
-            elif touch.shelf_row >= 0 and source < shelf.attributes.shape[1]:
-                other = shelf.attributes[touch.shelf_row, source]
-            else:
-                continue
-            if not math.isnan(own - other):
-                total += touch.interest * (abs(own - other) if numeric else own == other)
-                weights += touch.interest
-        out[index, column] = ratio(total, weights) if numeric else total / (weights + 1)
+        own[index] = values[index, source]
+    for touch in touches:
+        itself, interest = touch.index, touch.interest
+        if itself >= 0:
+            other = values[itself, source]
+        elif touch.shelf_row >= 0 and source < shelf.attributes.shape[1]:
+            other = shelf.attributes[touch.shelf_row, source]
+        else:
+            continue
+        for index in range(lanes):
+            gap = abs(own[index] - other)
+            counts = (index != itself) & (gap >= 0)
+            term = gap if numeric else np.float32(gap == 0)
+            totals[index] += interest * (term if counts else np.float32(0))
+            weights[index] += interest * counts
+    for index in range(len(out)):
+        total, weight = totals[index], weights[index]
+        out[index, column] = ratio(total, weight) if numeric else total / (weight + 1)

@@ -9,7 +9,8 @@ import numpy as np
 from tripfit.data.arrays import Longs
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.timeline import NO_TIME, SECOND
+from tripfit.kernels.vector import LANES, pointer
+from tripfit.ranker.timeline import NO_TIME, SECOND, Tape
 
 #: Logarithms are rounded to this many steps a unit. A change of currency then alters no bit of a
 #: feature, and sums of them are exact in any order.
@@ -38,6 +39,12 @@ def ratio(total: float, count: float) -> float:
 
 
 @subroutine
+def in_lanes(items: int) -> int:
+    """A list's length in whole vectors. A loop over that many, innermost, compiles to vectors."""
+    return -(-items // LANES) * LANES
+
+
+@subroutine
 def first_at_least(keys: Longs, key: int) -> int:
     """Where ``key`` is, or would be, in the sorted ``keys``."""
     low, high = 0, len(keys)
@@ -51,9 +58,28 @@ def first_at_least(keys: Longs, key: int) -> int:
 
 
 @subroutine
-def row_of(keys: Longs, key: int) -> int:
-    at = first_at_least(keys, key)
-    return at if at < len(keys) and keys[at] == key else UNKNOWN
+def firsts_at_least(keys: Longs, records: Tape) -> Longs:
+    """``first_at_least`` for each record's item.
+
+    The searches step together and without branches, so that their waits for memory overlap.
+    """
+    found, count, table = np.zeros(len(records), np.int64), len(keys), pointer(keys, 0)
+    while count:
+        half = (count + 1) >> 1
+        for index in range(len(records)):
+            found[index] += half & -np.int64(table[found[index] + half - 1] < records[index].item)
+        count -= half
+    return found
+
+
+@subroutine
+def rows_of(keys: Longs, records: Tape) -> Longs:
+    """Where each record's item is in the sorted ``keys``, if it is there."""
+    found = firsts_at_least(keys, records)
+    for index in range(len(records)):
+        if found[index] == len(keys) or keys[found[index]] != records[index].item:
+            found[index] = UNKNOWN
+    return found
 
 
 @subroutine

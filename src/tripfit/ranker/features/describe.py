@@ -8,9 +8,10 @@ import numpy as np
 from tripfit.data.arrays import Doubles, Floats, Ints, Longs
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import kernel, subroutine
+from tripfit.kernels.vector import borrowed
 from tripfit.ranker.features import budget, order, popularity, price, session, taste
 from tripfit.ranker.features.columns import complete_attributes, fill_columns, fill_gaps
-from tripfit.ranker.features.common import row_of
+from tripfit.ranker.features.common import firsts_at_least, rows_of
 from tripfit.ranker.features.history import index_items, index_of, items_of
 from tripfit.ranker.features.tables import (
     COUNTS,
@@ -73,50 +74,55 @@ def describe(
 
     ``values`` has the attributes that came with each item.
     """
-    shelf, start = tables.shelf, 0
+    tables, tape, values, named, out = borrowed((tables, tape, values, named, out))
+    start = 0
     for query in queries:
-        now, items = tape[query.head], items_of(tape, query.head)
-        stop = start + len(items)
-        for index in range(start, stop):
-            for feature in range(_WIDTH):
-                named[index, feature] = math.nan
-        rows = named[start:stop].reshape(-1).view(ROW)
-        shelf_rows = np.empty(len(items), np.int64)
-        for index in range(len(items)):
-            shelf_rows[index] = row_of(shelf.items, items[index].item)
-            price.add_cost(rows[index], items[index], shelf, shelf_rows[index], tables.unit)
-        price.add_list_prices(rows)
-        _add_popularity(rows, now, items, shelf, shelf_rows, tables.counts, query.period)
+        items = items_of(tape, query.head)
+        span = slice(start, start + len(items))
+        past = look_back(tape, query, tables.ledger, tables.unit)
+        places = index_items(items), rows_of(tables.shelf.items, items)
+        _describe_list(tables, tape, query, past, places, values[span], named[span], out[span])
+        start += len(items)
 
-        events, lists, touches = look_back(tape, query, tables.ledger, tables.unit)
-        slots = index_items(items)
-        _locate(touches, rows, items, slots, shelf)
 
-        session.add_touches(rows, now, touches)
-        session.add_showings(rows, items, slots, tape, lists, tables.unit)
-        session.add_context(rows, now, tape, events, lists)
-        budget.add_budget(rows, touches, shelf, shelf_rows, tables.budget_terms)
-        budget.add_recent_prices(rows, touches)
-        taste.add_likeness(rows, touches, shelf, shelf_rows)
-        taste.add_affinity(rows, items, touches, tables.affinity, query.fold)
-        if len(items) and items[0].place:
-            order.add_order(rows)
-            order.add_progress(rows, touches)
+@subroutine
+def _describe_list(
+    tables: Tables,
+    tape: Tape,
+    query: Record,
+    past: tuple[Longs, Longs, Tape],
+    places: tuple[Longs, Longs],
+    values: Floats,
+    named: Floats,
+    out: Floats,
+) -> None:
+    events, lists, touches = borrowed(past)
+    slots, shelf_rows = borrowed(places)
+    now, items, shelf = tape[query.head], items_of(tape, query.head), tables.shelf
+    for index in range(len(items)):
+        for feature in range(_WIDTH):
+            named[index, feature] = math.nan
+    rows = named.reshape(-1).view(ROW)
+    for index in range(len(items)):
+        price.add_cost(rows[index], items[index], shelf, shelf_rows[index], tables.unit)
+    price.add_list_prices(rows)
+    _add_popularity(rows, now, items, shelf, shelf_rows, tables.counts, query.period)
 
-        own = values[start:stop]
-        complete_attributes(own, shelf, shelf_rows)
-        fill_columns(
-            tables.forms,
-            tables.sources,
-            named[start:stop],
-            own,
-            touches,
-            shelf,
-            shelf_rows,
-            out[start:stop],
-        )
-        fill_gaps(out[start:stop], tables.typical)
-        start = stop
+    _locate(touches, rows, items, slots, shelf)
+    session.add_touches(rows, now, touches)
+    session.add_showings(rows, items, slots, tape, lists, tables.unit)
+    session.add_context(rows, now, tape, events, lists)
+    budget.add_budget(rows, touches, shelf, shelf_rows, tables.budget_terms)
+    budget.add_recent_prices(rows, touches)
+    taste.add_likeness(rows, touches, shelf, shelf_rows)
+    taste.add_affinity(rows, items, touches, tables.affinity, query.fold)
+    if len(items) and items[0].place:
+        order.add_order(rows)
+        order.add_progress(rows, touches)
+
+    complete_attributes(values, shelf, shelf_rows)
+    fill_columns(tables.forms, tables.sources, named, values, touches, shelf, shelf_rows, out)
+    fill_gaps(out, tables.typical)
 
 
 @kernel
@@ -131,10 +137,11 @@ def budget_evidence(tables: Tables, tape: Tape, queries: Tape) -> Doubles:
 @subroutine
 def _locate(touches: Tape, rows: Tape, items: Tape, slots: Longs, shelf: ShelfArrays) -> None:
     """Find each touched item in this list and in the catalogue, and there the costs it lacks."""
-    for touch in touches:
-        touch.interest = interest(touch)
+    shelf_rows = rows_of(shelf.items, touches)
+    for number in range(len(touches)):
+        touch = touches[number]
+        touch.interest, touch.shelf_row = interest(touch), shelf_rows[number]
         touch.index = index_of(slots, items, touch.item)
-        touch.shelf_row = row_of(shelf.items, touch.item)
         log_price = log_days = math.nan
         if touch.index != UNKNOWN:
             log_price, log_days = rows[touch.index].log_price, rows[touch.index].log_days
@@ -160,14 +167,15 @@ def _add_popularity(
     period: int,
 ) -> None:
     own, local, everywhere = np.empty(_TOTALS), np.empty(_TOTALS), np.empty(_TOTALS)
-    popularity.read_counts(counts, popularity.destination_key(UNKNOWN), period, everywhere)
-    read = UNKNOWN
+    firsts = firsts_at_least(counts.keys, items)
+    popularity.read_destination(counts, UNKNOWN, period, everywhere)
+    read, norms = UNKNOWN, popularity.norms_of(everywhere, everywhere)
     for index in range(len(items)):
         destination = now.item
         if destination == UNKNOWN and shelf_rows[index] != UNKNOWN:
             destination = shelf.destinations[shelf_rows[index]]
         if index == 0 or destination != read:
-            popularity.read_counts(counts, popularity.destination_key(destination), period, local)
-            read = destination
-        popularity.read_counts(counts, items[index].item, period, own)
-        popularity.add_popularity(rows[index], own, local, everywhere)
+            popularity.read_destination(counts, destination, period, local)
+            read, norms = destination, popularity.norms_of(local, everywhere)
+        popularity.read_counts(counts, items[index].item, firsts[index], period, own)
+        popularity.add_popularity(rows[index], own, norms)

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import ratio
+from tripfit.ranker.features.common import in_lanes, ratio
 from tripfit.ranker.timeline import Tape
 
 FEATURES = (
@@ -89,7 +91,16 @@ def add_progress(rows: Tape, touches: Tape) -> None:
         row.place_habit = row.log_place * depths / (placed + 2)
         row.fresh_above = math.sqrt(fresh)
         fresh += math.isnan(row.touched_ago) and not row.in_last_list
-        row.near_touched = 0.0
-        for touch in touches:
-            if touch.index >= 0 and touch.index != index:
-                row.near_touched += 1 / abs(touch.index - index)
+    _add_nearness(rows, touches)
+
+
+@subroutine
+def _add_nearness(rows: Tape, touches: Tape) -> None:
+    nearness = np.zeros(in_lanes(len(rows)), np.float32)
+    for touch in touches:
+        at = touch.index
+        if at >= 0:
+            for index in range(len(nearness)):
+                nearness[index] += 1 / abs(at - index) if at != index else 0.0
+    for index in range(len(rows)):
+        rows[index].near_touched = nearness[index]

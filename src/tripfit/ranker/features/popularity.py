@@ -9,7 +9,7 @@ Bookings are treated alike.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
@@ -49,6 +49,15 @@ ITEM_STRENGTH = 3.0
 DESTINATION_STRENGTH = 20.0
 
 
+class Norms(NamedTuple):
+    """What is usual in one destination."""
+
+    click_rate: float
+    click_lift: float  # the log of that rate over everybody's
+    booking_rate: float  # 0 if nothing was ever booked
+    log_price: float
+
+
 @subroutine
 def destination_key(key: Any) -> Any:
     """Where a destination's counts stand. It also takes an array of keys."""
@@ -56,9 +65,16 @@ def destination_key(key: Any) -> Any:
 
 
 @subroutine
-def read_counts(counts: CountArrays, key: int, period: int, totals: Doubles) -> None:
-    """Fill ``totals`` with a key's counts as they stood when ``period`` began."""
-    first = at = first_at_least(counts.keys, key)
+def read_destination(counts: CountArrays, destination: int, period: int, totals: Doubles) -> None:
+    """``read_counts`` for a destination or, if that is unknown, for everything."""
+    key = destination_key(destination)
+    read_counts(counts, key, first_at_least(counts.keys, key), period, totals)
+
+
+@subroutine
+def read_counts(counts: CountArrays, key: int, first: int, period: int, totals: Doubles) -> None:
+    """Fill ``totals`` with a key's counts, from row ``first``, as they were before ``period``."""
+    at = first
     while at < len(counts.keys) and counts.keys[at] == key and counts.periods[at] < period:
         at += 1
     if at == first:
@@ -77,24 +93,37 @@ def _rate(totals: Doubles, hits: int, exposure: int, prior: float, strength: flo
 
 
 @subroutine
-def add_popularity(row: Record, own: Doubles, local: Doubles, everywhere: Doubles) -> None:
-    """From the counts of the item, of its destination and of everything."""
-    usual = _rate(everywhere, CLICKS, EXPOSURE, 0.1, 1.0)
-    prior = _rate(local, CLICKS, EXPOSURE, usual, DESTINATION_STRENGTH)
-    row.destination_lift = math.log(prior / usual)
+def norms_of(local: Doubles, everywhere: Doubles) -> Norms:
+    """From the counts of a destination and of everything."""
+    usual_clicks = _rate(everywhere, CLICKS, EXPOSURE, 0.1, 1.0)
+    clicks = _rate(local, CLICKS, EXPOSURE, usual_clicks, DESTINATION_STRENGTH)
+    usual_bookings = _rate(everywhere, BOOKINGS, SETTLED_EXPOSURE, 0.01, 1.0)
+    bookings = _rate(local, BOOKINGS, SETTLED_EXPOSURE, usual_bookings, DESTINATION_STRENGTH)
+    return Norms(
+        clicks,
+        math.log(clicks / usual_clicks),
+        bookings if everywhere[BOOKINGS] else 0.0,
+        ratio(local[PRICES], local[PRICED]),
+    )
+
+
+@subroutine
+def add_popularity(row: Record, own: Doubles, norms: Norms) -> None:
+    """From the item's ``own`` counts."""
+    prior = norms.click_rate
+    row.destination_lift = norms.click_lift
     row.click_lift = math.log(_rate(own, CLICKS, EXPOSURE, prior, ITEM_STRENGTH) / prior)
     # The posterior's standard deviation, as a share of the prior's mean.
     row.uncertainty = math.sqrt(own[CLICKS] + ITEM_STRENGTH) / (
         own[EXPOSURE] * prior + ITEM_STRENGTH
     )
 
-    usual = _rate(everywhere, BOOKINGS, SETTLED_EXPOSURE, 0.01, 1.0)
-    prior = _rate(local, BOOKINGS, SETTLED_EXPOSURE, usual, DESTINATION_STRENGTH)
+    prior = norms.booking_rate
     rate = _rate(own, BOOKINGS, SETTLED_EXPOSURE, prior, ITEM_STRENGTH)
-    row.booking_lift = math.log(rate / prior) if everywhere[BOOKINGS] else 0.0
+    row.booking_lift = math.log(rate / prior) if prior else 0.0
 
     row.showings, row.visits = math.log1p(own[SHOWINGS]), math.log1p(own[VISITS])
     row.sales = math.log1p(own[SALES])
     row.usual_place = ratio(own[PLACES], own[PLACED])
     row.price_over_usual = row.log_price - ratio(own[PRICES], own[PRICED])
-    row.price_over_destination = row.log_price - ratio(local[PRICES], local[PRICED])
+    row.price_over_destination = row.log_price - norms.log_price

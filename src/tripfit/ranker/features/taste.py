@@ -7,7 +7,8 @@ import numpy as np
 from tripfit.data.arrays import Longs
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import row_of
+from tripfit.kernels.vector import set_bits
+from tripfit.ranker.features.common import in_lanes, rows_of
 from tripfit.ranker.features.tables import AffinityArrays, ShelfArrays
 from tripfit.ranker.timeline import Tape
 
@@ -16,36 +17,30 @@ MAX_TAGS = 63
 
 
 @subroutine
-def _bits(tags: int) -> int:
-    count = 0
-    while tags:
-        tags &= tags - 1
-        count += 1
-    return count
-
-
-@subroutine
 def add_likeness(rows: Tape, touches: Tape, shelf: ShelfArrays, shelf_rows: Longs) -> None:
     """Jaccard similarity of tags, and sameness of destination, averaged over the touched items."""
+    own, sums = np.zeros((3, in_lanes(len(rows))), np.int64), np.zeros((3, in_lanes(len(rows))))
+    own_rows, own_tags, places = own[0], own[1], own[2]
+    likeness, weights, visits = sums[0], sums[1], sums[2]
     for index in range(len(rows)):
-        own = shelf_rows[index]
-        if own < 0:
+        at = own_rows[index] = shelf_rows[index]
+        if at >= 0:
+            own_tags[index], places[index] = shelf.tags[at], shelf.destinations[at]
+    for touch in touches:
+        at = touch.shelf_row
+        if at < 0:
             continue
-        tags = destinations = weights = 0.0
-        for touch in touches:
-            other = touch.shelf_row
-            if other < 0:
-                continue
-            weight = touch.interest
-            place = shelf.destinations[own]
-            destinations += weight * (place != UNKNOWN and place == shelf.destinations[other])
-            shared = shelf.tags[own] & shelf.tags[other]
-            if other != own:
-                weights += weight
-                if shared:
-                    tags += weight * _bits(shared) / _bits(shelf.tags[own] | shelf.tags[other])
-        rows[index].shared_tags = tags / (weights + 1)
-        rows[index].known_destination = math.log1p(destinations)
+        interest, tags, place = touch.interest, shelf.tags[at], shelf.destinations[at]
+        for index in range(len(places)):
+            visits[index] += interest if (place != UNKNOWN) & (place == places[index]) else 0.0
+            weight = interest if own_rows[index] != at else 0.0
+            either = max(set_bits(own_tags[index] | tags), 1)
+            likeness[index] += weight * set_bits(own_tags[index] & tags) / either
+            weights[index] += weight
+    for index in range(len(rows)):
+        if shelf_rows[index] >= 0:
+            rows[index].shared_tags = likeness[index] / (weights[index] + 1)
+            rows[index].known_destination = math.log1p(visits[index])
 
 
 @subroutine
@@ -56,8 +51,9 @@ def add_affinity(
     vectors = affinity.vectors[fold]
     taste, own_part = np.zeros(vectors.shape[1]), np.zeros(len(rows))
     weights = 0.0
-    for touch in touches:
-        at = row_of(affinity.items, touch.item)
+    touched, listed = rows_of(affinity.items, touches), rows_of(affinity.items, items)
+    for number in range(len(touches)):
+        touch, at = touches[number], touched[number]
         if at >= 0 and vectors[at, 0] != 0:
             weight = touch.interest
             weights += weight
@@ -66,7 +62,7 @@ def add_affinity(
             if touch.index >= 0:
                 own_part[touch.index] = weight
     for index in range(len(rows)):
-        at = row_of(affinity.items, items[index].item) if weights else UNKNOWN
+        at = listed[index] if weights else UNKNOWN
         total = 0.0
         if at >= 0:
             for factor in range(len(taste)):
