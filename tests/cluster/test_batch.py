@@ -65,7 +65,7 @@ def test_without_dask_the_remedy_is_named(model_file, tmp_path, run, monkeypatch
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = run("recommend", model_file, "--cluster", "127.0.0.1:1", "--out", tmp_path / "lists")
     assert result.status == 2
-    assert "tripfit[cluster]" in result.err
+    assert ".[cluster]" in result.err
 
 
 def test_a_folder_of_other_files_is_never_replaced(address, model_file, tmp_path):

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,18 @@ def test_partial_sums_take_the_right_lanes():
     sum_neighbours_and_runs(values, pairs, runs)
     np.testing.assert_array_equal(pairs, values.reshape(-1, 2).sum(axis=1))
     np.testing.assert_array_equal(runs, values.reshape(-1, LANES).sum(axis=0))
+
+
+@kernel
+def sum_borrowed_rows(tables):
+    (rows, (_, weights)), total = v.borrowed(tables), 0.0
+    for row in rows:
+        total += (row[1:] * weights).sum()
+    return total
+
+
+def test_borrowed_arrays_read_the_same_and_keep_their_counts():
+    rows, weights = np.arange(12.0).reshape(4, 3), np.array([1.0, -2.0])
+    counts = sys.getrefcount(rows), sys.getrefcount(weights)
+    assert sum_borrowed_rows((rows, (7, weights))) == (rows[:, 1:] @ weights).sum()
+    assert (sys.getrefcount(rows), sys.getrefcount(weights)) == counts

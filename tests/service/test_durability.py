@@ -200,14 +200,17 @@ def test_what_was_acknowledged_survives_kill_9_and_sigterm_lets_requests_end(
             for user_id in acknowledged[::10] + acknowledged[-1:]:
                 assert client.get(f"/v1/users/{user_id}/budget").json()["n_bookings"] == 1
 
+            halves = b'{"events": [', b'{"action": "view", "session_id": "last"}]}'
+
             def body_that_outlasts_sigterm():
-                yield b'{"events": ['
+                yield halves[0]
                 client.get("/healthz")  # by its answer, the request above is under way
                 process.terminate()
                 time.sleep(0.5)
-                yield b'{"action": "view", "session_id": "last"}]}'
+                yield halves[1]
 
-            headers = {"content-type": "application/json"}
+            length = str(len(b"".join(halves)))
+            headers = {"content-type": "application/json", "content-length": length}
             last = client.post("/v1/events", content=body_that_outlasts_sigterm(), headers=headers)
             assert last.json() == {"accepted": 1}
             assert process.wait(60) == 0

@@ -174,7 +174,9 @@ def connect(address: str, beside: Path) -> Iterator[Job]:
     try:
         from distributed import Client
     except ImportError:
-        raise SettingsError("--cluster needs Dask: pip install 'tripfit[cluster]'") from None
+        raise SettingsError(
+            "--cluster needs Dask: in tripfit's folder, pip install '.[cluster]'"
+        ) from None
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -18,8 +17,6 @@ MAX_ATTRIBUTES = 200
 MAX_CATEGORIES = 63
 #: A rarer category is treated as unknown, and so is one that training never saw.
 MIN_CATEGORY_ROWS = 5
-
-_attributes_of = attrgetter("attributes")
 
 
 class Attribute(Stored, kw_only=True):
@@ -109,17 +106,16 @@ def values_of_requests(
     """A row for each item of each list. ``known`` has each attribute, with its number, by name."""
     values = np.empty((sum(len(request.items) for request in requests), len(known)), np.float32)
     values.fill(np.nan)
-    start = 0
+    row = 0
     for request in requests if known else ():
-        stop = start + len(request.items)
         if request.context:
             for name, value in request.context.items():
                 if entry := known.get(normalise(name)):
-                    values[start:stop, entry[0]] = entry[1].encode_one(value)
-        if any(map(_attributes_of, request.items)):
-            for row, item in enumerate(request.items, start):
-                for name, value in (item.attributes or {}).items():
+                    values[row : row + len(request.items), entry[0]] = entry[1].encode_one(value)
+        for item in request.items:
+            if item.attributes:
+                for name, value in item.attributes.items():
                     if value is not None and (entry := known.get(normalise(name))):
                         values[row, entry[0]] = entry[1].encode_one(value)
-        start = stop
+            row += 1
     return values

@@ -5,8 +5,10 @@ Whatever is out of the ordinary, or must wait for something, is left to uvicorn.
 """
 
 from asyncio import TimerHandle
+from collections.abc import Iterable
 from time import perf_counter
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from tripfit.service.endpoint import Endpoint, headers_of
@@ -24,7 +26,24 @@ class Connection(HttpToolsProtocol):
     #: The server's own headers, which change each second, and the start of a 200 that has them.
     _success: tuple[object, bytes] = (None, b"")
 
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+            except HttpParserUpgrade as stop:
+                data = self._without_upgrade(data[stop.args[0] :])
+            except HttpParserError:
+                if self._is_in_backlog:
+                    self.app.backlog.clear()
+                return self.send_400_response("Invalid HTTP request received.")
+            else:
+                break
+        return None
+
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         if self._is_in_backlog:  # replies must leave in the order of their requests
             self.app.backlog.clear()
         self._last_active = perf_counter()
@@ -41,13 +60,13 @@ class Connection(HttpToolsProtocol):
             self._body.append(body)
 
     def on_message_complete(self) -> None:
-        if (endpoint := self._endpoint) is None:
-            super().on_message_complete()
-        else:
+        if (endpoint := self._endpoint) is not None:
             body = b"".join(self._body)
             self._body.clear()
             self._endpoint, self._is_in_backlog = None, True
             self.app.backlog.add(endpoint, body, self._last_active, self._reply)
+        elif not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def shutdown(self) -> None:
         """Finish the request in hand. One that is half received becomes uvicorn's."""
@@ -64,6 +83,19 @@ class Connection(HttpToolsProtocol):
             self._idle_watch.cancel()
         super().connection_lost(exc)
 
+    def _without_upgrade(self, rest: bytes) -> bytes:
+        """The request once more, for a fresh parser, less its offer of another protocol.
+
+        Java's client offers HTTP/2 by default, and the parser takes the body for the start of that.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":
+            self.shutdown()
+            return b""
+        self.parser = HttpRequestParser(self)
+        headers = _lines(header for header in self.headers if header[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, headers, rest)
+
     def _is_ordinary(self) -> bool:
         """Whether this is a POST whose reply can simply be written, with no more said."""
         parser = self.parser
@@ -71,7 +103,7 @@ class Connection(HttpToolsProtocol):
             parser.get_method() == b"POST"
             and parser.should_keep_alive()
             and parser.get_http_version() == "1.1"
-            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
+            and not (self.expect_100_continue or self.flow.write_paused)
             and (self.cycle is None or self.cycle.response_complete)
         )
 
@@ -87,8 +119,7 @@ class Connection(HttpToolsProtocol):
         common = self.server_state.default_headers
         if status == 200 and self._success[0] is common:
             return self._success[1]
-        lines = b"".join(b"%b: %b\r\n" % header for header in (*common, *headers_of(status)))
-        head = STATUS_LINE[status] + lines + b"content-length: "
+        head = STATUS_LINE[status] + _lines([*common, *headers_of(status)]) + b"content-length: "
         if status == 200:
             self._success = common, head
         return head
@@ -99,3 +130,7 @@ class Connection(HttpToolsProtocol):
             self._idle_watch = self.loop.call_later(left, self._close_when_idle)
         else:
             self.shutdown()
+
+
+def _lines(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"".join(b"%b: %b\r\n" % header for header in headers)

@@ -24,7 +24,9 @@ try:
     from redis import asyncio as redis
     from redis.exceptions import RedisError
 except ImportError:
-    raise SettingsError('--redis needs its extra: pip install "tripfit[redis]".') from None
+    raise SettingsError(
+        "--redis needs its extra: in tripfit's folder, pip install '.[redis]'"
+    ) from None
 
 _CONNECTIONS = 16
 _MARK_SECONDS = 86_400
