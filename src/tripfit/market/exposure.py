@@ -4,6 +4,7 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
+from tripfit.kernels.vector import borrowed
 from tripfit.market.slate import DEPTH, Slate, breaks_cap, copy_into, expected, swap_loss
 
 # Keys lie between 0 and 1. The step passes 1 in round 12, which leaves 8 to settle rival claims.
@@ -85,6 +86,7 @@ def _lift_owed(
     order: Longs,
 ) -> float:
     """One pass of insertion sort for the owed rows. Returns the relevance left to spend."""
+    key, bonus, debt, order = borrowed((key, bonus, debt, order))
     supplier, novelty = slate.supplier, slate.novelty
     relevance, attention = slate.relevance, slate.attention
     for start in range(1, min(len(order), DEPTH)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
+from tripfit.kernels.vector import borrowed
 from tripfit.market.slate import Slate
 
 _DOUBLE = math.log(2)
@@ -31,6 +32,7 @@ def fill_page(slate: Slate, key: Doubles, ranked: Longs, diversity: float, order
     Each row placed multiplies the others' keys, which are at least 0, by 1 − diversity × likeness.
     Without diversity, no order under the cap has a higher expected key: the cap is a matroid.
     """
+    slate, key, ranked, order = borrowed((slate, key, ranked, order))
     n, supplier = len(ranked), slate.supplier
     worth = np.empty(n)
     present = np.zeros(n + 1, np.int64)

@@ -4,6 +4,7 @@ import numpy as np
 
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
+from tripfit.kernels.vector import borrowed
 from tripfit.market.exposure import debts, raise_exposure, robs, transfer
 from tripfit.market.page import fill_page
 from tripfit.market.slate import (
@@ -56,6 +57,7 @@ def trade(
     later one may have less. w stops where a unit of relevance would sell for under ``click_worth``.
     ``ranked`` comes sorted by relevance, and is used up.
     """
+    slate, ranked, order = borrowed((slate, ranked, order))
     n = len(order)
     relevance, relevance_unit = _unit_scaled(slate.relevance)
     value, value_unit = _unit_scaled(slate.value)
