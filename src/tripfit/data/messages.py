@@ -20,6 +20,8 @@ MAX_NUMBER = 1e15
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_INSTANT = datetime(2200, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+#: In microseconds since 1970, the time of what has none. It is earlier than any other.
+NO_TIME = -(2**62)
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Label = Annotated[str, Meta(max_length=1_000)]

@@ -4,12 +4,17 @@ Name, description, tags and attributes become a tf-idf vector. Its common words 
 a few *themes* (latent semantic analysis). Its rare words link it to the products that share them.
 """
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tripfit.data.arrays import Doubles, Floats, Stored, require
 from tripfit.data.tables import CATALOG, attributes
-from tripfit.recommender.links import Links, offsets_of, runs
+from tripfit.kernels.threads import parallel_map
+from tripfit.recommender.links import Links, offsets_of, runs, strongest_of
 from tripfit.recommender.listing import Listing
 
 THEMES = 16
@@ -19,6 +24,7 @@ MOST_LINKS = 32  # of one product
 #: The rarest words link products, as many as make this many pairs.
 MOST_PAIRS = 1_500_000
 TAG_WEIGHT = 2.0
+_PAIRS_A_PIECE = 1 << 15
 
 
 class Content(Stored, kw_only=True):
@@ -142,12 +148,24 @@ def _links(weighted: pl.DataFrame, size: int, first_new: int) -> Links:
     products = rare["product"].to_numpy().astype(np.int64)
     postings = offsets_of(np.bincount(words))
     new = np.flatnonzero(products >= first_new)
-    offsets, others = runs(postings[words[new]], postings[words[new] + 1])
-    own = new.repeat(np.diff(offsets))
-    own, others = own[own != others], others[own != others]
-    pairs, numbers = np.unique(products[own] * size + products[others], return_inverse=True)
-    cosines = np.bincount(numbers, weights[own] * weights[others], len(pairs))
-    links = Links.strongest(size, pairs // size, pairs % size, cosines, MOST_LINKS)
+    new = new[np.argsort(products[new], kind="stable")]
+    starts, stops = postings[words[new]], postings[words[new] + 1]
+
+    def strongest(span: tuple[int, int]) -> tuple[NDArray[Any], ...]:
+        piece = slice(*span)
+        offsets, others = runs(starts[piece], stops[piece])
+        own = new[piece].repeat(np.diff(offsets))
+        own, others = own[own != others], others[own != others]
+        pairs, numbers = np.unique(products[own] * size + products[others], return_inverse=True)
+        cosines = np.bincount(numbers, weights[own] * weights[others], len(pairs))
+        kept = strongest_of(pairs // size, cosines, MOST_LINKS)
+        return *np.divmod(pairs[kept], size), cosines[kept]
+
+    work = offsets_of(stops - starts)
+    marked = new[np.searchsorted(work, np.arange(0, work[-1], _PAIRS_A_PIECE), "right") - 1]
+    cuts = [0, *np.searchsorted(products[new], products[marked]).tolist()[1:], len(new)]
+    pieces = parallel_map(strongest, pairwise(cuts))
+    links = Links.of(size, *map(np.concatenate, zip(*pieces, strict=True)))
     back = links.targets < first_new
     return Links.of(
         size,

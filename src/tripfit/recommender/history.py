@@ -9,14 +9,12 @@ import numpy as np
 from tripfit.budget import belief
 from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
-from tripfit.data.messages import Event, microseconds
+from tripfit.data.messages import NO_TIME, Event, microseconds
 from tripfit.data.vocabulary import UNKNOWN, stable_key
-from tripfit.recommender.links import offsets_of, owners_of, runs
+from tripfit.recommender.links import offsets_of, owners_of, repeated, runs
 from tripfit.recommender.listing import Listing
 from tripfit.recommender.shelf import HUGE, PRICE, Shelf
 
-#: Times are microseconds since 1970. A booking with none is older than any other.
-NO_TIME = -(2**62)
 DAY = 86_400_000_000
 _INTENTS = {"book": 1.0, "click": belief.CLICK_WEIGHT, "view": belief.VIEW_WEIGHT}
 
@@ -79,9 +77,7 @@ class Histories(NamedTuple):
     @property
     def repeats(self) -> Bools:
         """Whether each entry's product came earlier in the same history."""
-        repeats = np.ones(len(self.products), bool)
-        repeats[np.unique((self.owners << 32) + self.products, return_index=True)[1]] = False
-        return repeats
+        return repeated(self.offsets, self.products)
 
     def entries(self, traveller: int) -> list[Entry]:
         start, stop = self.offsets[traveller : traveller + 2]

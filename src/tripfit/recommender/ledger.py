@@ -10,9 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tripfit.data.arrays import Floats, Ints, Longs, Stored, require, require_indices
+from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary, stable_key
+from tripfit.kernels.sparse import plain
 from tripfit.kernels.threads import spans
-from tripfit.recommender.history import NO_TIME, Histories, revised
+from tripfit.recommender.history import Histories, revised
 from tripfit.recommender.links import offsets_of, runs
 from tripfit.recommender.shelf import PRICE, Shelf
 
@@ -112,7 +114,13 @@ class Ledger(Stored, kw_only=True):
         return Histories(offsets, trained, intents=np.ones(len(rows), np.float32), **columns)
 
     def everyone(self) -> Histories:
-        return self.take(np.arange(len(self.users), dtype=np.int32))
+        """Everybody's history. Unless some were revised, it shares the ledger's arrays."""
+        users = np.arange(len(self.users), dtype=np.int32)
+        offsets = np.append(0, self.stops[:-1])
+        if self.trained_rows < len(self.products) or (offsets[:-1] != self.starts[:-1]).any():
+            return self.take(users)
+        columns = {name: plain(column, column.dtype, -1) for name, column in self._columns.items()}
+        return Histories(offsets, users, intents=np.ones(offsets[-1], np.float32), **columns)
 
     @cached_property
     def _columns(self) -> dict[str, NDArray[Any]]:

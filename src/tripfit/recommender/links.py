@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tripfit.data.arrays import (
+    Bools,
     Floats,
     Ints,
     Longs,
@@ -17,10 +18,11 @@ from tripfit.data.arrays import (
 )
 from tripfit.kernels.jit import kernel
 from tripfit.kernels.sparse import Sparse
-from tripfit.kernels.vector import broadcast, fma, load, store
+from tripfit.kernels.vector import broadcast, fma, load, lowest_bit, pointer, store
 
 #: A history gives each of its entries this many weights, which are summed side by side.
 LANES = 4
+_AT_ONCE = 64
 
 
 class Links(Stored, kw_only=True):
@@ -49,22 +51,6 @@ class Links(Stored, kw_only=True):
             targets=targets[order].astype(np.int32),
             values=values[order].astype(np.float32),
         )
-
-    @classmethod
-    def strongest(
-        cls,
-        size: int,
-        sources: NDArray[Any],
-        targets: NDArray[Any],
-        values: NDArray[Any],
-        most: int,
-    ) -> "Links":
-        """Keep each source's ``most`` highest links, of which none may be negative."""
-        descending = ~values.astype(np.float32).view(np.uint32)  # such floats sort as their bits do
-        order = np.argsort(sources.astype(np.int64) << 32 | descending, kind="stable")
-        starts = offsets_of(np.bincount(sources, minlength=size))
-        kept = order[np.arange(len(order)) - starts[sources[order]] < most]
-        return cls.of(size, sources[kept], targets[kept], values[kept])
 
     @classmethod
     def identity(cls, size: int) -> "Links":
@@ -128,6 +114,28 @@ def runs(starts: Longs, stops: Longs) -> tuple[Longs, Longs]:
     return offsets, np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(stops - starts)
 
 
+def strongest_of(sources: NDArray[Any], values: NDArray[Any], most: int) -> Longs:
+    """Which links are among their source's ``most`` highest, best first. None may be negative."""
+    descending = ~values.astype(np.float32).view(np.uint32)  # such floats sort as their bits do
+    order = np.argsort(sources.astype(np.int64) << 32 | descending, kind="stable")
+    ordered = sources[order]
+    return np.append(order[:most], order[most:][ordered[most:] != ordered[:-most]])
+
+
+def repeated(offsets: Longs, numbers: Ints) -> Bools:
+    """Whether each number, from -1 up, came earlier in its run."""
+    marks, repeats = np.full(int(numbers.max(initial=0)) + 2, -1), np.empty(len(numbers), bool)
+    _mark_repeats(offsets, numbers, marks, repeats)
+    return repeats
+
+
+@kernel
+def _mark_repeats(offsets: Longs, numbers: Ints, marks: Longs, repeats: Bools) -> None:
+    for run in range(len(offsets) - 1):
+        for row in range(offsets[run], offsets[run + 1]):
+            repeats[row], marks[numbers[row]] = marks[numbers[row]] == run, run
+
+
 @kernel
 def _follow(
     links: Sparse,
@@ -142,8 +150,10 @@ def _follow(
     strongest: Ints,
 ) -> None:
     """``slots`` maps a listed target to its row of ``totals``: the lanes, then the best link."""
-    width = listed.shape[1]
+    width, slot_of = listed.shape[1], pointer(slots, 0)
+    targets, values = pointer(links.columns, 0), pointer(links.values, 0)
     for traveller in range(len(listed)):
+        origins = pointer(strongest, traveller * width - 1)
         for place in range(width):
             slots[listed[traveller, place]] = place + 1
             store(totals, (place + 1) * (LANES + 1), broadcast(np.float32(0), LANES))
@@ -153,13 +163,20 @@ def _follow(
             if source < 0:
                 continue
             lanes = load(weights, entry * LANES, LANES)
-            for link in range(links.offsets[source], links.offsets[source + 1]):
-                slot = slots[np.uint32(links.columns[np.uint64(link)])]
-                if slot:
-                    value, start = links.values[link], slot * (LANES + 1)
-                    store(totals, start, fma(lanes, value, load(totals, start, LANES)))
-                    if value > totals[slot, LANES]:
-                        totals[slot, LANES], strongest[traveller, slot - 1] = value, source
+            stop = links.offsets[source + 1]
+            for first in range(links.offsets[source], stop, _AT_ONCE):
+                hits = 0  # Gathered as bits, since a branch for each link is often mispredicted.
+                for link in range(first, min(first + _AT_ONCE, stop)):
+                    hits |= np.int64(slot_of[targets[link]] != 0) << link - first
+                while hits:
+                    link = first + lowest_bit(hits)
+                    hits &= hits - 1
+                    slot, value = slot_of[targets[link]], values[link]
+                    own = pointer(totals, slot * (LANES + 1))
+                    store(own, 0, fma(lanes, value, load(own, 0, LANES)))
+                    stronger, before = value > own[LANES], origins[slot]
+                    origins[slot] = source if stronger else before
+                    own[LANES] = value if stronger else own[LANES]
         for place in range(width):
             slot = slots[listed[traveller, place]]  # a target listed twice has the later slot
             strongest[traveller, place] = strongest[traveller, slot - 1]

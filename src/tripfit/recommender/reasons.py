@@ -11,7 +11,9 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs, Stored, require
-from tripfit.recommender.history import DAY, NO_TIME, Histories
+from tripfit.data.messages import NO_TIME
+from tripfit.recommender.history import DAY, Histories
+from tripfit.recommender.links import repeated
 from tripfit.recommender.listing import Listing
 from tripfit.recommender.scorer import Clue
 
@@ -68,14 +70,14 @@ class Demand(Stored, kw_only=True):
 
     @classmethod
     def of(cls, histories: Histories, size: int, end: int) -> "Demand":
-        recent = (histories.times > end - LATELY) & (histories.times > NO_TIME)
-        pairs = histories.owners * size + histories.products
+        recent = np.flatnonzero(histories.times > max(end - LATELY, NO_TIME))
+        offsets, products = histories.offsets, histories.products
 
-        def travellers(booked: Longs) -> Longs:
-            booked = np.sort(booked)
-            return np.bincount(booked[np.diff(booked, prepend=-1) > 0] % size, minlength=size)
+        def travellers(bounds: Longs, booked: Ints) -> Longs:
+            return np.bincount(booked[~repeated(bounds, booked)], minlength=size)
 
-        return cls(total=travellers(pairs), lately=travellers(pairs[recent]))
+        lately = travellers(np.searchsorted(recent, offsets), products[recent])
+        return cls(total=travellers(offsets, products), lately=lately)
 
     def grown(self, size: int) -> "Demand":
         room = (0, size - len(self.total))

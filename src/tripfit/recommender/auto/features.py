@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tripfit.data.arrays import Floats, Ints, Longs
-from tripfit.kernels.jit import kernel
+from tripfit.kernels.jit import kernel, subroutine
+from tripfit.kernels.vector import Pointer, load, pointer, store
 from tripfit.recommender.auto.costs import (
+    COLUMNS,
     COMMON_TERMS,
     PERSONAL_TERMS,
     cost_coefficients,
@@ -54,6 +56,11 @@ ROWS = STRONGEST.stop
 
 #: A traveller's weights are the sum of three sets, each times one of these.
 RETURNING, SEASONED, STRANGER = range(3)
+
+#: The term and the column of each of a traveller's budget coefficients.
+_BUDGET_CELLS = np.divmod(np.arange(len(PERSONAL_TERMS) * COLUMNS), COLUMNS)
+#: The kernels take so many travellers, and so many numbers of a row, at a time.
+_IN_CACHE, _STRIDE = 64, 8
 
 
 class Profile(NamedTuple):
@@ -117,7 +124,9 @@ def describe(
     norms = scene.listing.norms[places]
     columns = cost_columns(scene.prior.terms, listed.prices, listed.days, norms)
     features[COMMON] = columns[: len(COMMON_TERMS)]
-    _mix(profile.budget, columns, features[PERSONAL])
+    features[PERSONAL] = 0
+    budget = profile.budget.reshape(len(products), len(_BUDGET_CELLS[0]))
+    _add_weighted(budget, *_BUDGET_CELLS, columns, features[PERSONAL])
     styles = signals.styles.take(products, axis=0) * profile.styles[:, None]
     features[STYLE] = styles.transpose(2, 0, 1)
     features[SUM] = 0
@@ -145,26 +154,37 @@ def describe(
     return features, strongest
 
 
-def mix(weights: Floats, columns: Floats) -> Floats:
-    """Each traveller's own matrix (out × in) times their ``columns`` (in × travellers × places)."""
-    mixed = np.empty((weights.shape[1], *columns.shape[1:]), np.float32)
-    _mix(weights, columns, mixed)
-    return mixed
+def weighted_sums(weights: Floats, groups: Longs, count: int, features: Floats) -> Floats:
+    """``count`` groups × travellers × places: the weighted sum of each group's features."""
+    sums = np.zeros((count, *features.shape[1:]), np.float32)
+    _add_weighted(weights, groups, np.arange(len(groups)), features, sums)
+    return sums
 
 
 @kernel
-def _mix(weights: Floats, columns: Floats, out: Floats) -> None:
-    for traveller in range(weights.shape[0]):
-        for row in range(weights.shape[1]):
-            sums = out[row, traveller]
-            for place in range(len(sums)):
-                sums[place] = 0
-            for column in range(weights.shape[2]):
-                weight = weights[traveller, row, column]
+def _add_weighted(
+    weights: Floats, rows: Longs, columns: Longs, values: Floats, out: Floats
+) -> None:
+    """``out[rows[n]] += weights[:, n] · values[columns[n]]``, in the order of n."""
+    _, travellers, width = out.shape
+    for first in range(0, travellers, _IN_CACHE):
+        for term in range(len(rows)):
+            for traveller in range(first, min(first + _IN_CACHE, travellers)):
+                weight = pointer(weights, traveller * len(rows))[term]
                 if weight:
-                    values = columns[column, traveller]
-                    for place in range(len(sums)):
-                        sums[place] += weight * values[place]
+                    sums = pointer(out, (rows[term] * travellers + traveller) * width)
+                    own = pointer(values, (columns[term] * travellers + traveller) * width)
+                    _add_multiple(sums, weight, own, width)
+
+
+@subroutine
+def _add_multiple(sums: Pointer, weight: np.float32, values: Pointer, count: int) -> None:
+    whole = count & -_STRIDE
+    for at in range(0, whole, _STRIDE):
+        store(sums, at, load(sums, at, _STRIDE) + load(values, at, _STRIDE) * weight)
+    while whole < count:
+        sums[whole] += weight * values[whole]
+        whole += 1
 
 
 @kernel
@@ -182,11 +202,11 @@ def _dots(travellers: Floats, products: Floats, listed: Ints, out: Floats) -> No
 def _blend(offsets: Longs, products: Ints, weights: Floats, vectors: Floats, out: Floats) -> None:
     """Each traveller's mean vector, with recent bookings and clicks counting more."""
     for traveller in range(len(out)):
-        total = np.float32(1e-9)
+        total, size = np.float32(1e-9), out.shape[1]
         for entry in range(offsets[traveller], offsets[traveller + 1]):
             weight = weights[entry, PLAIN] + weights[entry, RECENT] + weights[entry, BROWSED]
             total += weight
-            for column in range(out.shape[1]):
-                out[traveller, column] += weight * vectors[products[entry], column]
+            vector = pointer(vectors, products[entry] * size)
+            _add_multiple(pointer(out, traveller * size), weight, vector, size)
         for column in range(out.shape[1]):
             out[traveller, column] /= total

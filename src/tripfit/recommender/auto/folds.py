@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tripfit.data.arrays import Bools
-from tripfit.recommender.history import NO_TIME, Histories
+from tripfit.data.messages import NO_TIME
+from tripfit.recommender.history import Histories
 from tripfit.recommender.sample import Sample, draws
 
 #: Each cut by time hides this much more of the log than the one before.

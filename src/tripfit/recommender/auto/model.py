@@ -15,7 +15,7 @@ from tripfit.recommender.auto.clues import clues_of
 from tripfit.recommender.auto.costs import COMMON_TERMS, cost_columns
 from tripfit.recommender.auto.features import Profile
 from tripfit.recommender.auto.signals import Signals
-from tripfit.recommender.auto.weights import GROUPS, MEMBERS, Weights
+from tripfit.recommender.auto.weights import GROUP_OF, GROUPS, Weights
 from tripfit.recommender.candidates import Stock, Wishes
 from tripfit.recommender.links import LANES, offsets_of, owners_of, runs
 from tripfit.recommender.listing import Listing
@@ -145,7 +145,7 @@ class Auto(Scorer, kw_only=True, tag="auto"):
         weights = self.weights(profile.asking.repeats)
         features, strongest = f.describe(self.signals, scene, profile, listed)
         own = weights.of(profile.kinds)
-        terms = f.mix(own[:, None, :] * MEMBERS, features)
+        terms = f.weighted_sums(own, GROUP_OF, len(self.term_names), features)
         for term in terms:
             features[f.SUM] += term
         if weights.refiner is not None:

@@ -1,19 +1,16 @@
 """Links learned from who booked what: EASE, what is booked next, and where else people go."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tripfit.data.arrays import Doubles, Floats, Ints, Longs
 from tripfit.kernels.jit import kernel
-from tripfit.kernels.sparse import Sparse
 from tripfit.kernels.threads import spans
+from tripfit.kernels.vector import pointer
 from tripfit.recommender.history import Histories
-from tripfit.recommender.links import Links, offsets_of
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from tripfit.recommender.links import Links, strongest_of
 
 #: EASE covers the most booked products. Where neither log nor catalogue is small, it covers half as
 #: many, at an eighth of the cost, and ALS, which has enough to learn from there, does the rest.
@@ -23,6 +20,8 @@ MOST_SEQUELS = 16
 EASE_PENALTY = 100.0
 #: A destination's rate of return, and a sequel's share, are shrunk as if by so many travellers.
 RETURN_STRENGTH, SEQUEL_STRENGTH = 40.0, 10.0
+#: A matrix is mirrored in squares with this side, so that both halves stay in the cache.
+_TILE = 8
 
 
 def ease_size(products: int, bookings: int) -> int:
@@ -41,28 +40,27 @@ def together(offsets: Longs, chosen: Ints, head: Longs, size: int) -> Floats:
     """For each two of ``head``, how many travellers chose both. ``chosen`` may repeat or be -1."""
     numbers = np.full(size + 1, -1, np.int32)
     numbers[head] = np.arange(len(head))
-    columns = numbers[chosen]
-    inside = columns >= 0
-    columns = columns[inside]
-    by_user = Sparse(offsets_of(inside)[offsets], columns, np.empty(len(columns), np.float32))
     counts = np.zeros((len(head), len(head)), np.float32)
-    _count_pairs(by_user, by_user.transposed(len(head)), np.zeros(len(head), np.int64), counts)
+    marks, own = np.full(len(head) + 1, -1), np.empty(len(head) + 1, np.int32)
+    _count_pairs(offsets, chosen, numbers, marks, own, counts)
     return counts
 
 
 @kernel
-def _count_pairs(by_user: Sparse, by_item: Sparse, marks: Longs, counts: Floats) -> None:
-    visit = 0
-    for item in range(len(counts)):
-        row, previous = counts[item], -1
-        for entry in range(by_item.offsets[item], by_item.offsets[item + 1]):
-            user = by_item.columns[entry]
-            if user != previous:
-                previous, visit = user, visit + 1
-                for other in range(by_user.offsets[user], by_user.offsets[user + 1]):
-                    column = np.uint32(by_user.columns[np.uint64(other)])
-                    row[column] += marks[column] != visit
-                    marks[column] = visit
+def _count_pairs(
+    offsets: Longs, chosen: Ints, numbers: Ints, marks: Longs, own: Ints, counts: Floats
+) -> None:
+    """``marks`` has the latest traveller to choose each, and ``own`` one traveller's choices."""
+    for traveller in range(len(offsets) - 1):
+        found, marks[-1] = 0, traveller
+        for entry in range(offsets[traveller], offsets[traveller + 1]):
+            own[found] = number = numbers[chosen[entry]]
+            found += marks[number] != traveller
+            marks[number] = traveller
+        for first in range(found):
+            row, columns = pointer(counts, own[first] * len(counts)), pointer(own, 0)
+            for second in range(found):
+                row[columns[second]] += 1
 
 
 def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
@@ -70,23 +68,35 @@ def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
 
     Only the ``most`` largest weights of each row are kept, scaled so that a row's largest is
     typically 1. A positive link always joins products that somebody really booked both of.
+    ``counts`` is overwritten.
     """
     from scipy.linalg.lapack import spotrf, spotri
 
     if not head.size:
         return _pruned(counts, head, size, most)
-    penalised = np.array(counts.T, order="F")
+    travellers = counts.diagonal().copy()
     # The second part keeps a log of millions within single precision.
-    penalised[np.diag_indices(len(head))] += EASE_PENALTY + 1e-3 * counts.diagonal()
-    half = spotri(spotrf(penalised, overwrite_a=True)[0], overwrite_c=True)[0].T
-    scale = -1 / half.diagonal()
-    weights = half + half.T
-    weights *= scale
+    counts[np.diag_indices(len(head))] += EASE_PENALTY + 1e-3 * travellers
+    factor = spotrf(counts.T, lower=True, clean=False, overwrite_a=True)[0]
+    weights = spotri(factor, lower=True, overwrite_c=True)[0].T
+    _weigh_pairs(weights, -1 / weights.diagonal())
     np.fill_diagonal(weights, 0)
-    np.minimum(weights, 0, out=weights, where=counts == 0)
-    typical = np.average(weights.max(axis=1), weights=counts.diagonal())
-    weights /= max(typical, 1e-3)
-    return _pruned(weights, head, size, most)
+    links = _pruned(weights, head, size, most)
+    links.values /= max(np.average(weights.max(axis=1), weights=travellers), 1e-3)
+    return links
+
+
+@kernel
+def _weigh_pairs(matrix: Floats, scales: Floats) -> None:
+    """Make EASE's weights of a matrix with P above its diagonal, and still the counts below."""
+    size, cells, scale = len(matrix), pointer(matrix, 0), pointer(scales, 0)
+    for first in range(0, size, _TILE):
+        for column in range(first + 1, size):
+            for row in range(first, min(first + _TILE, column)):
+                above, below = row * size + column, column * size + row
+                floor = np.float32(-np.inf if cells[below] else 0)
+                inverse = cells[above] if cells[above] > floor else floor
+                cells[above], cells[below] = inverse * scale[column], inverse * scale[row]
 
 
 def routes(counts: Floats, booked: NDArray[Any], head: Longs, size: int, most: int) -> Links:
@@ -129,33 +139,29 @@ def _denoised_lifts(pairs: Doubles, totals: Doubles) -> Doubles:
 
 
 def _pruned(weights: NDArray[Any], head: Longs, size: int, most: int) -> Links:
-    sources, targets = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
-    dropped = max(len(head) - most, 0)
+    cells, dropped = [np.zeros(0, np.intp)], max(len(head) - most, 0)
     for start, stop in spans(len(head), 64):
         sizes = np.abs(weights[start:stop])
         least = np.partition(sizes, dropped - 1, axis=1)[:, dropped - 1 : dropped] if dropped else 0
-        rows, columns = np.nonzero(sizes > least)
-        sources.append(rows + start)
-        targets.append(columns)
-    rows, columns = np.concatenate(sources), np.concatenate(targets)
+        cells.append(np.flatnonzero(sizes > least) + start * len(head))
+    rows, columns = np.divmod(np.concatenate(cells), max(len(head), 1))
     return Links.of(size, head[rows], head[columns], weights[rows, columns])
 
 
-def successions(histories: Histories, size: int) -> "csr_array[np.float32]":
-    """How often a booking of one product was the next after one of another."""
-    from scipy.sparse import coo_array
+def sequels(histories: Histories, travellers: Doubles) -> Links:
+    """As cosines, how often a booking of one product was the next after one of another.
 
-    before, after = histories.products[:-1], histories.products[1:]
-    follows = (np.diff(histories.times) > 0) & (np.diff(histories.owners) == 0) & (before != after)
-    ones = np.ones(np.count_nonzero(follows), np.float32)
-    return coo_array((ones, (before[follows], after[follows])), shape=(size, size)).tocsr()
-
-
-def sequels(counts: "csr_array[np.float32]", travellers: Doubles) -> Links:
-    """Successions that were seen more than once, as cosines."""
-    pairs = counts.tocoo()
-    seen = pairs.data > 1
-    before, after = pairs.row[seen], pairs.col[seen]
+    A succession that was seen only once is left out.
+    """
+    size, products, times = len(travellers), histories.products, histories.times
+    follows = np.append(False, (times[1:] > times[:-1]) & (products[1:] != products[:-1]))
+    follows[histories.offsets[histories.offsets < len(follows)]] = False
+    pairs = products[:-1][follows[1:]] * np.int64(size)
+    pairs += products[1:][follows[1:]]
+    pairs.sort()
+    pairs, again = np.unique(pairs[1:][pairs[1:] == pairs[:-1]], return_counts=True)
+    before, after = np.divmod(pairs, size)
     sizes = np.sqrt(travellers + SEQUEL_STRENGTH)
-    cosines = 10 * (pairs.data[seen] - 1) / (sizes[before] * sizes[after])
-    return Links.strongest(len(travellers), before, after, cosines, MOST_SEQUELS)
+    cosines = 10 * again / (sizes[before] * sizes[after])
+    kept = strongest_of(before, cosines, MOST_SEQUELS)
+    return Links.of(size, before[kept], after[kept], cosines[kept])

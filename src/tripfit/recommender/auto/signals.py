@@ -70,7 +70,7 @@ class Signals(Stored, kw_only=True):
             place_terms=tally.place_terms(places, n_places),
             factors=fit_als(*digest.pairs(), *shape, ALS_PENALTY, settings.seed)[1],
             ease=neighbours.ease(products, head, size, most),
-            sequels=neighbours.sequels(neighbours.successions(histories, size), travellers),
+            sequels=neighbours.sequels(histories, travellers),
             routes=neighbours.routes(
                 destinations, by_place, hubs, n_places, min(most // 2, MOST_ROUTES)
             ),

@@ -3,14 +3,17 @@
 They are ratios to the average product, so they keep their scale when the log grows.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Floats, Ints
+from tripfit.data.arrays import Doubles, Floats, Ints, Longs
+from tripfit.data.messages import NO_TIME
+from tripfit.kernels.jit import kernel
+from tripfit.kernels.vector import load, pointer, store
 from tripfit.recommender.auto.digest import Digest, RatingScale
-from tripfit.recommender.history import DAY, NO_TIME, Histories
-from tripfit.recommender.links import owners_of
+from tripfit.recommender.history import DAY, Histories
 
 HALF_LIVES = (7, 30, 120, 480)  # days
 YEAR, OLDEST = 365, 20 * 365
@@ -18,6 +21,9 @@ YEAR, OLDEST = 365, 20 * 365
 SEASON_AHEAD, SEASON_WIDTH = 40, 35
 YOUTH = 180
 RATING_STRENGTH = 5.0
+#: A product's sums: first those that depend on a booking's age alone, and then the others.
+_BY_AGE = len(HALF_LIVES) + 4
+_LENGTHS, _RATED, _RATINGS, _OLDEST, _NEWEST, _SUMS = range(_BY_AGE, _BY_AGE + 6)
 
 PRODUCT_TERMS = (
     "bookings",
@@ -41,12 +47,12 @@ class Tally(NamedTuple):
 
     travellers: Doubles
     faded: Doubles  # a row for each half-life
+    last_years: Doubles
+    in_season: Doubles
     regulars: Doubles  # those who booked something else too
     lengths: Doubles  # logs of the lengths of their histories
     rated: Doubles
     ratings: Doubles  # in standard deviations above the usual
-    last_years: Doubles
-    in_season: Doubles
     oldest: Doubles  # the ages in days of the first and the latest booking
     newest: Doubles
 
@@ -54,33 +60,20 @@ class Tally(NamedTuple):
     def of(
         cls, histories: Histories, digest: Digest, size: int, end: int, scale: RatingScale
     ) -> "Tally":
-        products = digest.products.astype(np.intp)
-        lengths = np.diff(digest.offsets)[owners_of(digest.offsets)]
-        ratings = (histories.ratings[digest.entries] - scale.usual) / scale.spread
-        rated = np.flatnonzero(~np.isnan(ratings))
-        ages = np.clip((end - histories.times[digest.entries]) // DAY, 0, OLDEST)
-
-        def total(weights: Doubles | None = None) -> Doubles:
-            return np.bincount(products, weights, size).astype(np.float64)
-
         days = np.arange(OLDEST + 1)
+        fading = [0.5 ** (days / life) for life in HALF_LIVES]
         last_years = (days > YEAR / 2) * 0.5 ** (days / YEAR)
         off_season = (days + SEASON_AHEAD + YEAR / 2) % YEAR - YEAR / 2
-        oldest, newest = np.zeros(size, np.int64), np.full(size, OLDEST)
-        np.maximum.at(oldest, products, ages)
-        np.minimum.at(newest, products, ages)
-        return cls(
-            travellers=total(),
-            faded=np.array([total((0.5 ** (days / life))[ages]) for life in HALF_LIVES]),
-            regulars=total((lengths > 1) * 0.5 ** (days / HALF_LIVES[-1])[ages]),
-            lengths=total(np.log(lengths)),
-            rated=np.bincount(products[rated], minlength=size).astype(np.float64),
-            ratings=np.bincount(products[rated], ratings[rated], size).astype(np.float64),
-            last_years=total(last_years[ages]),
-            in_season=total((last_years * np.exp(-((off_season / SEASON_WIDTH) ** 2) / 2))[ages]),
-            oldest=oldest.astype(np.float64),
-            newest=newest.astype(np.float64),
-        )
+        in_season = last_years * np.exp(-((off_season / SEASON_WIDTH) ** 2) / 2)
+        once = [np.ones(len(days)), *fading, last_years, in_season]
+        by_age = np.array([np.column_stack([*once, regular * fading[-1]]) for regular in (0, 1)])
+        sums = np.zeros((size, _SUMS))
+        sums[:, _NEWEST] = OLDEST
+        booked = (digest.offsets, digest.products, digest.entries)
+        _add_up(*booked, histories.times, histories.ratings, end, *scale, by_age, sums)
+        columns = np.ascontiguousarray(sums.T)
+        travellers, *faded, last_years, in_season, regulars = columns[:_BY_AGE]
+        return cls(travellers, np.array(faded), last_years, in_season, regulars, *columns[_BY_AGE:])
 
     def product_terms(self, end: int) -> Floats:
         """``PRODUCT_TERMS`` × products."""
@@ -116,6 +109,34 @@ class Tally(NamedTuple):
                 _relative(total(np.asarray(self.travellers > 0, np.float64))),
             ]
         return terms
+
+
+@kernel
+def _add_up(
+    offsets: Longs,
+    products: Ints,
+    entries: Longs,
+    times: Longs,
+    ratings: Floats,
+    end: int,
+    usual_rating: float,
+    rating_spread: float,
+    by_age: Doubles,
+    sums: Doubles,
+) -> None:
+    """``by_age`` has what a booking adds: (whether its traveller has others) × age × sum."""
+    for traveller in range(len(offsets) - 1):
+        length = offsets[traveller + 1] - offsets[traveller]
+        table, log_length = pointer(by_age, (length > 1) * by_age.size // 2), math.log(length)
+        for row in range(offsets[traveller], offsets[traveller + 1]):
+            own, entry = pointer(sums, products[row] * _SUMS), entries[row]
+            age = min(max((end - times[entry]) // DAY, 0), OLDEST)
+            store(own, 0, load(own, 0, _BY_AGE) + load(table, age * _BY_AGE, _BY_AGE))
+            own[_LENGTHS] += log_length
+            own[_OLDEST], own[_NEWEST] = max(own[_OLDEST], age), min(own[_NEWEST], age)
+            if not math.isnan(ratings[entry]):
+                own[_RATED] += 1
+                own[_RATINGS] += (ratings[entry] - usual_rating) / rating_spread
 
 
 def _relative(counts: Doubles, smoothing: float = 0.5) -> Doubles:

@@ -24,8 +24,8 @@ GROUPS = {
     "cost": COMMON_TERMS,
     "repeat": _lanes("own"),
 }
-#: Groups × features, with an empty row for the refiner's term.
-MEMBERS = np.array([[n in names for n in f.NAMES] for names in (*GROUPS.values(), ())], np.float32)
+#: The number of each feature's group.
+GROUP_OF = np.array([[n in names for n in f.NAMES] for names in GROUPS.values()]).argmax(axis=0)
 
 #: The weights before any held-out booking is seen. A tiny log keeps them, and so do the features
 #: of clicks, about which bookings say nothing.
