@@ -30,7 +30,7 @@ def assert_best(found, scores, k):
     ("users", "items"), [(0, 5), (3, 0), (1, 1), (17, 63), (33, 65), (40, 999)]
 )
 @pytest.mark.parametrize(("columns", "factors"), [(0, None), (1, 0), (7, 4), (33, None)])
-@pytest.mark.parametrize("k", [1, 10, 70])
+@pytest.mark.parametrize("k", [1, 16, 33, 70])
 def test_every_term_and_filter_agrees_with_the_full_matrix(users, items, columns, factors, k):
     rng = np.random.default_rng([users, items, columns, k])
     vectors, bias = eighths(rng, items, columns), np.float32(rng.integers(-30, 1, items))
@@ -58,7 +58,7 @@ def test_every_term_and_filter_agrees_with_the_full_matrix(users, items, columns
         k,
         eligible=eligible,
         item_terms=rows_of(item_terms),
-        group_terms=rows_of(group_terms),
+        group_links=(rows_of(group_terms / 2), rows_of(2 * np.eye(7))),
         links=(rows_of(history), panels.link(rows_of(neighbours))),
         max_price=max_price,
         max_days=max_days,
@@ -78,6 +78,19 @@ def test_pruning_a_long_tail_loses_nothing_and_a_batch_equals_its_users_alone(fa
         all_rows, all_scores = top_k(panels, tastes[user : user + 1], 3000)
         assert rows[user].tolist() == all_rows[0, :5].tolist()
         assert scores[user].tolist() == all_scores[0, :5].tolist()
+
+
+@pytest.mark.parametrize("n_groups", [3, 40, 2000])
+def test_panels_of_one_group_of_a_few_and_of_many_lose_nothing(n_groups):
+    rng = np.random.default_rng(n_groups)
+    vectors, tastes = eighths(rng, 6000, 3), eighths(rng, 20, 3)
+    bias, groups = np.float32(rng.integers(-20, 1, 6000)), rng.integers(n_groups, size=6000)
+    terms = 16 * eighths(rng, 20, n_groups, share=0.3)
+    panels = pack_items(vectors, bias, groups, factors=1)
+    groups[:5] = groups[5:10]
+    panels = panels.with_rows(range(5), vectors[:5], bias[:5], groups[:5])
+    found = top_k(panels, tastes, 10, group_links=(rows_of(np.eye(20)), rows_of(terms)))
+    assert_best(found, tastes @ vectors.T + bias + terms[:, groups], 10)
 
 
 @pytest.mark.parametrize("similarity", [QUADRATIC, Similarity.density(0.09)])
@@ -107,7 +120,8 @@ def test_replaced_rows_count_in_the_copy_alone():
         {"item_terms": ([0, 1], [-1], [1.0])},
         {"item_terms": ([0, 2], [0], [1.0])},
         {"item_terms": ([0], [], [])},
-        {"group_terms": ([0, 1], [-1], [1.0])},
+        {"group_links": (([0, 1], [0], [1.0]), ([0, 1], [-1], [1.0]))},
+        {"group_links": (([0, 1], [1], [1.0]), ([0, 1], [0], [1.0]))},
         {"eligible": [True] * 4},
         {"max_price": [1, 2]},
         {

@@ -15,7 +15,7 @@ PANEL = 64
 #: A panel's lines, each of one number per item. The items' vectors follow them.
 BIAS, PRICE, DAYS, COSTS, VECTORS = 0, 1, 2, 3, 5
 #: A panel's bounds. A lowest and a highest value follow for each column after the factors.
-TOP_BIAS, RADIUS, LOWEST_PRICE, FEWEST_DAYS, BOXES = range(5)
+TOP_BIAS, RADIUS, LOWEST_PRICE, FEWEST_DAYS, FIRST_GROUP, LAST_GROUP, BOXES = range(7)
 #: The share by which bounds are widened, which covers the rounding of a float32 dot product.
 SLACK = 1e-3
 
@@ -71,9 +71,9 @@ class ItemPanels:
         )
         lines[:] = self.lines
         lines[slots // PANEL, :, slots % PANEL] = records
-        changed = np.unique(slots // PANEL)
-        bounds[changed] = _bounds(lines[changed], self.factors)
         numbers[slots] = _group_numbers(groups, len(slots))
+        changed = np.unique(slots // PANEL)
+        bounds[changed] = _bounds(lines[changed], numbers.reshape(-1, PANEL)[changed], self.factors)
         n_groups = int(numbers.max())
         return replace(self, lines=lines, bounds=bounds, groups=numbers, n_groups=n_groups)
 
@@ -101,17 +101,18 @@ def pack_items(
     count, columns = vectors.shape
     factors = columns if factors is None or similarity else min(max(factors, 0), columns)
     records = _records(vectors, bias, prices, days, costs)
-    order = _scan_order(records, factors)
+    own_numbers = _group_numbers(groups, count)
+    order = _scan_order(records, own_numbers, factors)
 
     size = padded(count, PANEL)
     rows, numbers, slots = np.zeros(size, np.int32), np.zeros(size, np.int32), np.empty_like(order)
     rows[:count], slots[order] = order, np.arange(count)
-    numbers[:count] = _group_numbers(groups, count)[order]
+    numbers[:count] = own_numbers[order]
     laid_out = np.zeros((size, records.shape[1]), np.float32)
     laid_out[:count], laid_out[count:, BIAS] = records[order], -np.inf
     lines = aligned_zeros((size // PANEL, records.shape[1], PANEL))
     lines[:] = laid_out.reshape(len(lines), PANEL, -1).transpose(0, 2, 1)
-    bounds, n_groups = _bounds(lines, factors), int(numbers.max())
+    bounds, n_groups = _bounds(lines, numbers.reshape(-1, PANEL), factors), int(numbers.max())
     return ItemPanels(
         lines, bounds, rows, slots, numbers, n_groups, factors, similarity or CONSTANT
     )
@@ -144,8 +145,10 @@ def _group_numbers(groups: ArrayLike | None, count: int) -> NDArray[np.int32]:
     return np.array(plain(groups, np.int32, count).clip(-1) + 1, np.int32)
 
 
-def _scan_order(records: NDArray[np.float32], factors: int) -> NDArray[np.int32]:
-    """Items by falling bias and length, regrouped by days and price if columns depend on those."""
+def _scan_order(
+    records: NDArray[np.float32], groups: NDArray[np.int32], factors: int
+) -> NDArray[np.int32]:
+    """Items by falling bias and length; then by group, days and price if columns follow those."""
     taste = records[:, VECTORS : VECTORS + factors]
     lengths = np.sqrt(np.einsum("if,if->i", taste, taste))
     order = np.argsort(-_standardised(records[:, BIAS]) - _standardised(lengths), kind="stable")
@@ -153,9 +156,12 @@ def _scan_order(records: NDArray[np.float32], factors: int) -> NDArray[np.int32]
     while VECTORS + factors < records.shape[1] and start < len(order):
         # Each tier is as large as all before it, so under Zipf's law it spans a like range of bias.
         tier = order[start : 2 * start]
-        tier[:] = tier[np.argsort(records[tier, DAYS], kind="stable")]
-        strips = np.arange(len(tier)) // (PANEL * round((len(tier) / PANEL) ** 0.6 + 0.5))
-        tier[:] = tier[np.lexsort((records[tier, PRICE], strips))]
+        own = groups[tier] * (2 * len(tier) >= PANEL * groups.max())  # if panels will hold few
+        by_days = np.lexsort((records[tier, DAYS], own))
+        tier[:], own = tier[by_days], own[by_days]
+        panels = np.bincount(own)[own] / PANEL
+        strips = np.arange(len(tier)) // (PANEL * np.round(panels**0.6 + 0.5))
+        tier[:] = tier[np.lexsort((records[tier, PRICE], strips, own))]
         start *= 2
     return order.astype(np.int32)
 
@@ -165,7 +171,9 @@ def _standardised(values: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(values / ((finite.std() if len(finite) else 0) or 1))
 
 
-def _bounds(lines: NDArray[np.float32], factors: int) -> NDArray[np.float32]:
+def _bounds(
+    lines: NDArray[np.float32], groups: NDArray[np.int32], factors: int
+) -> NDArray[np.float32]:
     taste, rest = lines[:, VECTORS : VECTORS + factors], lines[:, VECTORS + factors :]
     bounds = np.empty((len(lines), BOXES + 2 * rest.shape[1]), np.float32)
     bounds[:, TOP_BIAS] = lines[:, BIAS].max(axis=1)
@@ -173,6 +181,7 @@ def _bounds(lines: NDArray[np.float32], factors: int) -> NDArray[np.float32]:
     bounds[:, RADIUS] = np.sqrt(squares.max(axis=1)) * (1 + SLACK)
     bounds[:, LOWEST_PRICE] = lines[:, PRICE].min(axis=1)
     bounds[:, FEWEST_DAYS] = lines[:, DAYS].min(axis=1)
+    bounds[:, FIRST_GROUP], bounds[:, LAST_GROUP] = groups.min(axis=1), groups.max(axis=1)
     lowest, highest = rest.min(axis=2), rest.max(axis=2)
     margin = SLACK * np.maximum(-lowest, highest)
     bounds[:, BOXES::2], bounds[:, BOXES + 1 :: 2] = lowest - margin, highest + margin

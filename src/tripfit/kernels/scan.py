@@ -22,6 +22,8 @@ from tripfit.kernels.panels import (
     COSTS,
     DAYS,
     FEWEST_DAYS,
+    FIRST_GROUP,
+    LAST_GROUP,
     LOWEST_PRICE,
     PANEL,
     PRICE,
@@ -49,7 +51,9 @@ from tripfit.kernels.vector import (
 #: The columns of ``Users.wishes``. A cost takes two.
 MAX_PRICE, MAX_DAYS, GROUP, COST, TOP_SIMILARITY, WISHES = 0, 1, 2, 3, 5, 6
 #: The lines of ``Scratch.lanes`` after the two caps. The user's own columns come last.
-KTH_SCORE, REACH, TOP_GROUP_TERM, COLUMNS = range(2, 6)
+KTH_SCORE, REACH, TOP_GROUP_TERM, PANEL_GROUP_TERM, COLUMNS = range(2, 7)
+#: A panel that spans more groups than this is bounded by the highest term of any group.
+_FEW_GROUPS = 16
 _ZERO, _TINY = np.float32(0), np.float32(1e-30)
 
 
@@ -75,16 +79,17 @@ class Terms(NamedTuple):
     items: Sparse
     history: Sparse
     neighbours: Sparse
-    groups: Sparse
+    group_history: Sparse
+    group_neighbours: Sparse
 
 
 class Scratch(NamedTuple):
     """The state of the users in hand, each of whom has a lane."""
 
-    heaps: NDArray[np.int64]  # lane × k
+    heaps: NDArray[np.int64]  # lane × (k + LANES)
     item_terms: NDArray[np.float32]  # panel × lane × item, zeroed again as the scan passes
     lifts: NDArray[np.float32]  # panel × lane: a bound on the item terms, 0 only if there are none
-    group_terms: NDArray[np.float32]  # lane × (group + 1)
+    group_terms: NDArray[np.float32]  # (group + 1) × lane
     lanes: NDArray[np.float32]  # line × lane
     scores: NDArray[np.float32]  # one panel's
 
@@ -105,15 +110,17 @@ def scan(
         for lane in range(in_hand):
             _take_user(users, first + lane, items.factors, pointer(scratch.lanes, lane))
             _spread_item_terms(terms, first + lane, items.slots, scratch, lane)
-            _spread_group_terms(terms.groups, first + lane, scratch, lane)
+            _spread_group_terms(terms, first + lane, pointer(scratch.group_terms, LANES + lane))
+        by_group, groups = pointer(scratch.group_terms, 0), len(scratch.group_terms)
+        store(scratch.lanes, TOP_GROUP_TERM * LANES, _highest(by_group, 0, groups))
         for panel in range(len(items.lines)):
             _scan_panel(items, panel, users, first, in_hand, scratch)
         for lane in range(in_hand):
             user = first + lane
-            heap = pointer(scratch.heaps, lane * k)
+            heap = pointer(scratch.heaps, lane * (k + LANES))
             drain(heap, k, pointer(rows, user * k), pointer(scores, user * k))
-            for entry in _entries(terms.groups, user):
-                scratch.group_terms[lane, terms.groups.columns[entry] + 1] = 0
+        for group in range(groups):
+            store(by_group, group * LANES, broadcast(_ZERO, LANES))
 
 
 @subroutine
@@ -162,14 +169,23 @@ def _add_term(sums: Pointer, stride: int, lifts: Pointer, slot: int, term: np.fl
 
 
 @subroutine
-def _spread_group_terms(groups: Sparse, user: int, scratch: Scratch, lane: int) -> None:
-    sums = pointer(scratch.group_terms, lane * scratch.group_terms.shape[1] + 1)
-    named, values, top = pointer(groups.columns, 0), pointer(groups.values, 0), _ZERO
-    for entry in _entries(groups, user):
-        sums[named[entry]] += values[entry]
-    for entry in _entries(groups, user):
-        top = sums[named[entry]] if sums[named[entry]] > top else top
-    scratch.lanes[TOP_GROUP_TERM, lane] = top
+def _spread_group_terms(terms: Terms, user: int, sums: Pointer) -> None:
+    history, neighbours = terms.group_history, terms.group_neighbours
+    linked, strengths = pointer(neighbours.columns, 0), pointer(neighbours.values, 0)
+    for entry in _entries(history, user):
+        weight = history.values[entry]
+        for link in _entries(neighbours, history.columns[entry]):
+            sums[linked[link] * LANES] += weight * strengths[link]
+
+
+@subroutine
+def _highest(group_terms: Pointer, first: int, stop: int) -> Vector:
+    """Each user's highest term for these groups."""
+    top = load(group_terms, first * LANES, LANES)
+    for group in range(first + 1, stop):
+        terms = load(group_terms, group * LANES, LANES)
+        top = select(terms > top, terms, top)
+    return top
 
 
 @subroutine
@@ -181,7 +197,7 @@ def _hopeful_lanes(bounds: Pointer, boxes: int, lifts: Pointer, lanes: Pointer) 
         low, high = weights * bounds[BOXES + 2 * box], weights * bounds[BOXES + 2 * box + 1]
         bound += select(low > high, low, high)
     bound = bound + bounds[TOP_BIAS] + load(lifts, 0, LANES)
-    bound += load(lanes, TOP_GROUP_TERM * LANES, LANES)
+    bound += load(lanes, PANEL_GROUP_TERM * LANES, LANES)
     bound += load(lanes, REACH * LANES, LANES) * bounds[RADIUS]
     affordable = load(lanes, MAX_PRICE * LANES, LANES) >= bounds[LOWEST_PRICE]
     short_enough = load(lanes, MAX_DAYS * LANES, LANES) >= bounds[FEWEST_DAYS]
@@ -199,6 +215,13 @@ def _scan_panel(
     lines, groups = pointer(items.lines, start * (VECTORS + columns)), pointer(items.groups, start)
     terms = pointer(scratch.item_terms, start * len(scratch.heaps))
     lifts = pointer(scratch.lifts, panel * LANES)
+    by_group, low, high = pointer(scratch.group_terms, 0), 0, 1
+    if len(scratch.group_terms) > 1:
+        low, high = int(bounds[FIRST_GROUP]), int(bounds[LAST_GROUP]) + 1
+    if high - low > _FEW_GROUPS:
+        store(lanes, PANEL_GROUP_TERM * LANES, load(lanes, TOP_GROUP_TERM * LANES, LANES))
+    else:
+        store(lanes, PANEL_GROUP_TERM * LANES, _highest(by_group, low, high))
     waiting = _hopeful_lanes(bounds, columns - items.factors, lifts, lanes) & (1 << in_hand) - 1
     eligible = _eligible(items, start) if waiting else 0
     while waiting and eligible:
@@ -212,11 +235,12 @@ def _scan_panel(
         vector = pointer(users.vectors, (first + lane) * columns)
         scores = _dots(lines, vector, items.factors, columns) + load(lines, BIAS * PANEL, PANEL)
         scores += load(terms, lane * PANEL, PANEL)
-        if not allowed & lane_bits(scores + own[TOP_GROUP_TERM * LANES] + top_taste >= kth):
+        if not allowed & lane_bits(scores + own[PANEL_GROUP_TERM * LANES] + top_taste >= kth):
             continue
-        if scratch.group_terms.shape[1] > 1:
-            table = lane * scratch.group_terms.shape[1]
-            scores += gather(scratch.group_terms, table, load(groups, 0, PANEL))
+        if high - low == 1:
+            scores += own[PANEL_GROUP_TERM * LANES]
+        else:
+            scores += gather(by_group, lane, load(groups, 0, PANEL) * LANES)
             if not allowed & lane_bits(scores + top_taste >= kth):
                 continue
         scores += _taste(lines, vector, items.factors, items.similarity, wishes)
@@ -281,8 +305,8 @@ def _taste(
 @subroutine
 def _offer(scores: Vector, offered: int, rows: Pointer, scratch: Scratch, lane: int) -> None:
     """Put the offered items into a user's heap, where they beat its worst."""
-    k = scratch.heaps.shape[1]
-    heap, spilled = pointer(scratch.heaps, lane * k), pointer(scratch.scores, 0)
+    k = scratch.heaps.shape[1] - LANES
+    heap, spilled = pointer(scratch.heaps, lane * (k + LANES)), pointer(scratch.scores, 0)
     store(spilled, 0, scores)
     while offered:
         item = lowest_bit(offered)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tripfit.kernels import scan
-from tripfit.kernels.heap import VACANT
+from tripfit.kernels.heap import empty_heaps
 from tripfit.kernels.panels import COSTS, PANEL, VECTORS, ItemPanels, Links
 from tripfit.kernels.sparse import Sparse, plain
 from tripfit.kernels.vector import LANES, aligned_zeros
@@ -25,8 +25,8 @@ def top_k(
     *,
     eligible: ArrayLike | None = None,
     item_terms: Sparse | None = None,
-    group_terms: Sparse | None = None,
     links: tuple[Sparse, Links] | None = None,
+    group_links: tuple[Sparse, Sparse] | None = None,
     max_price: ArrayLike | None = None,
     max_days: ArrayLike | None = None,
     group: ArrayLike | None = None,
@@ -34,8 +34,9 @@ def top_k(
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """Rows and scores, users × k, best first. Where too few items pass, the rest is (-1, -∞).
 
-    ``eligible`` has a flag per item. ``item_terms`` and ``group_terms`` have a sparse row per
-    user, in which -∞ excludes; ``links`` adds the product of a sparse row per user and a matrix.
+    ``eligible`` has a flag per item. ``item_terms`` has a sparse row per user, in which -∞
+    excludes. ``links`` adds the product of a sparse row per user and a matrix with a column per
+    item, and ``group_links`` that of a row and a matrix with a column per group.
     ``max_price``, ``max_days`` and ``group`` (-1 for any) filter per user. Runs on one thread.
     """
     vectors = plain(user_vectors, np.float32, -1, panels.columns)
@@ -47,18 +48,18 @@ def top_k(
     flags = _ALL_ELIGIBLE if eligible is None else plain(eligible, np.bool_, items).view(np.uint8)
     history, neighbours = _checked_links(links, panels, users)
     terms = _NO_ROWS if item_terms is None else Sparse(*item_terms).checked(items, users)
-    by_group, n_groups = _checked_groups(group_terms, panels, users)
+    *by_group, n_groups = _checked_groups(group_links, panels, users)
     in_hand = min(users, LANES)
     layout = panels.lines, panels.bounds, panels.rows, panels.slots, panels.groups
     scan.scan(
         scan.Items(*layout, flags, panels.factors, panels.similarity),
         scan.Users(vectors, _wishes(panels, users, max_price, max_days, group, user_costs)),
-        scan.Terms(terms, history, neighbours, by_group),
+        scan.Terms(terms, history, neighbours, *by_group),
         scan.Scratch(
-            heaps=np.full((in_hand, k), VACANT),
+            heaps=empty_heaps(in_hand, k),
             item_terms=aligned_zeros((len(panels.lines), in_hand, PANEL)),
             lifts=np.zeros((len(panels.lines), LANES), np.float32),
-            group_terms=np.zeros((in_hand, n_groups + 1), np.float32),
+            group_terms=np.zeros((n_groups + 1, LANES), np.float32),
             lanes=np.zeros((scan.COLUMNS + panels.columns, LANES), np.float32),
             scores=np.empty(PANEL, np.float32),
         ),
@@ -79,12 +80,15 @@ def _checked_links(
     return Sparse(*history).checked(neighbours.rows.n_rows, users), neighbours.rows
 
 
-def _checked_groups(terms: Sparse | None, panels: ItemPanels, users: int) -> tuple[Sparse, int]:
-    """Group terms, which may name groups that have no item today, and how many groups there are."""
-    if terms is None:
-        return _NO_ROWS, 0
-    n_groups = max(panels.n_groups, int(np.max(terms[1], initial=-1)) + 1)
-    return Sparse(*terms).checked(n_groups, users), n_groups
+def _checked_groups(
+    links: tuple[Sparse, Sparse] | None, panels: ItemPanels, users: int
+) -> tuple[Sparse, Sparse, int]:
+    """Group links, which may name groups that have no item today, and how many groups there are."""
+    if links is None:
+        return _NO_ROWS, _NO_ROWS, 0
+    history, neighbours = (Sparse(*rows) for rows in links)
+    n_groups = max(panels.n_groups, int(np.max(neighbours.columns, initial=-1)) + 1)
+    return history.checked(neighbours.n_rows, users), neighbours.checked(n_groups), n_groups
 
 
 def _wishes(

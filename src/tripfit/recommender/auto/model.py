@@ -132,7 +132,7 @@ class Auto(Scorer, kw_only=True, tag="auto"):
             min(weights.shortlist(k), len(self)),
             item_terms=profile.asking.exclusions(),
             links=(history, packed.links),
-            group_terms=_product(places, packed.place_links),
+            group_links=(places, packed.place_links),
             **limits(stock, wishes),
         )[0]
 
@@ -174,10 +174,3 @@ def _rows_to_follow(offsets: Longs, sources: Ints, strengths: Floats) -> Sparse:
     rows = sources[:, None] * tables + np.arange(tables, dtype=np.int32)
     used = (rows >= 0) & (strengths != 0)
     return Sparse(offsets_of(used.ravel())[offsets * tables], rows[used], strengths[used])
-
-
-def _product(left: Sparse, right: Sparse) -> Sparse:
-    """The matrix product, with the parts of each sum left as repeated columns."""
-    offsets, rows = runs(right.offsets[left.columns], right.offsets[left.columns + 1])
-    values = right.values[rows] * left.values.repeat(offsets[1:] - offsets[:-1])
-    return Sparse(offsets[left.offsets], right.columns[rows], values)
