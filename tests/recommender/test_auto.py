@@ -228,9 +228,10 @@ def test_the_logit_recovers_planted_weights():
     values = random.standard_normal((3, 3000, 12), np.float32)
     picks = (np.tensordot(planted[0], values, 1) + random.gumbel(size=(3000, 12))).argmax(axis=1)
     choices = Choices(
-        values, np.ones((3000, 1), "f"), np.zeros((3000, 12), "f"), np.eye(12, dtype="f")[picks]
+        values.transpose(1, 2, 0), np.ones((3000, 1), "f"), np.zeros((3000, 12), "f"), np.eye(12, dtype="f")[picks]
     )
-    np.testing.assert_allclose(fit_logit(choices, 0 * planted, np.ones(3)), planted, atol=0.1)
+    parts = [Choices(*(column[half::2] for column in choices)) for half in (0, 1)]
+    np.testing.assert_allclose(fit_logit(parts, 0 * planted, np.ones(3)), planted, atol=0.1)
 
 
 @pytest.mark.parametrize("interplay", [0.0, 2.0])
@@ -241,7 +242,7 @@ def test_the_refiner_is_kept_only_where_it_helps(interplay):
     hidden = interplay * rows[0] * rows[1]
     picks = (rows[features.SUM] + hidden + random.gumbel(size=(1200, 13))).argmax(axis=1)
     shortlists = Shortlists(rows, 0 * rows[0], np.eye(13, dtype="f")[picks], np.arange(1200) < 600)
-    refiner = fit_refiner(shortlists, np.ones(features.ROWS, bool), seed=0)
+    refiner = fit_refiner([shortlists], np.ones(features.ROWS, bool), least_gain=0.01, seed=0)
     assert (refiner is not None) == bool(interplay)
     if refiner is not None:
         found = refiner.adjustment(rows)

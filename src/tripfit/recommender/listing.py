@@ -175,7 +175,11 @@ class Listing(Stored, kw_only=True):
 def described(bookings: pl.DataFrame) -> pl.DataFrame:
     """A row for each item in ``bookings``, with what they say of it. Can be applied twice."""
     said = [name for name in _DESCRIBED_BY_BOOKINGS if name in bookings.columns]
-    return bookings.group_by("item_id").agg(pl.col(said).cast(pl.String).min())
+    filled = [name for name in said if bookings[name].count()]
+    items = bookings.group_by("item_id").agg(pl.col(filled).cast(pl.String).min())
+    return items.select(
+        "item_id", *(n if n in filled else pl.lit(None, pl.String).alias(n) for n in said)
+    )
 
 
 def _stack(listed: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:

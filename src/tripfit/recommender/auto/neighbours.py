@@ -12,9 +12,8 @@ from tripfit.kernels.vector import pointer
 from tripfit.recommender.history import Histories
 from tripfit.recommender.links import Links, strongest_of
 
-#: EASE covers the most booked products. Where neither log nor catalogue is small, it covers half as
-#: many, at an eighth of the cost, and ALS, which has enough to learn from there, does the rest.
-MOST_PRODUCTS, LARGE_LOG = 4096, 1_000_000
+#: EASE covers the most booked products. Twice as many cost eight times as much, and ranked no better.
+MOST_PRODUCTS = 2048
 MOST_PLACES = 512
 MOST_SEQUELS = 16
 EASE_PENALTY = 100.0
@@ -22,13 +21,6 @@ EASE_PENALTY = 100.0
 RETURN_STRENGTH, SEQUEL_STRENGTH = 40.0, 10.0
 #: A matrix is mirrored in squares with this side, so that both halves stay in the cache.
 _TILE = 8
-
-
-def ease_size(products: int, bookings: int) -> int:
-    """How many products EASE covers."""
-    if products <= MOST_PRODUCTS:
-        return products
-    return MOST_PRODUCTS if bookings < LARGE_LOG else MOST_PRODUCTS // 2
 
 
 def head_of(counts: NDArray[Any], most: int) -> Longs:

@@ -9,12 +9,12 @@ import numpy as np
 
 from tripfit.data.arrays import Floats, Ints, Stored, require, require_indices
 from tripfit.kernels.jit import kernel, subroutine
-from tripfit.kernels.vector import fma, load, select, total
+from tripfit.kernels.vector import Pointer, Vector, fma, load, pointer, select, total
 from tripfit.recommender.auto.features import ROWS, SUM
 
 HIDDEN = 32
 #: The kernel takes so many products at a time, so that their multiplications overlap.
-_TOGETHER = 4
+TOGETHER = 4
 
 
 class Refiner(Stored, kw_only=True):
@@ -36,7 +36,7 @@ class Refiner(Stored, kw_only=True):
     def adjustment(self, features: Floats) -> Floats:
         """What to add to each weighted sum. Unlike BLAS, the kernel rounds alike in any batch."""
         adjustment: Floats = np.float32(self.stretch) * features[SUM]
-        scratch = np.zeros((len(self.inputs), features.shape[2] + _TOGETHER), np.float32)
+        scratch = np.zeros((len(self.inputs), features.shape[2] + TOGETHER), np.float32)
         layers = (self.inner, self.biases, self.outer)
         _add_network(features, self.inputs, self.centres, self.scales, *layers, scratch, adjustment)
         return adjustment
@@ -67,18 +67,26 @@ def _add_network(
             centre, scale = centres[row], scales[row]
             for place in range(width):
                 into[place] = squash((values[place] - centre) * scale)
-        for first in range(0, width, _TOGETHER):
-            at = np.uint64(first)
-            a = b = c = d = load(biases, 0, HIDDEN)
-            for row in range(len(inputs)):
-                weights = load(inner, row * HIDDEN, HIDDEN)
-                a = fma(weights, squashed[row, at], a)
-                b = fma(weights, squashed[row, at + np.uint64(1)], b)
-                c = fma(weights, squashed[row, at + np.uint64(2)], c)
-                d = fma(weights, squashed[row, at + np.uint64(3)], d)
+        for first in range(0, width, TOGETHER):
+            own, weights = pointer(squashed, first), pointer(inner, 0)
+            start = load(biases, 0, HIDDEN)
+            a, b, c, d = four_sums(start, own, 1, squashed.shape[1], weights, len(inputs))
             results = (_output(a, last), _output(b, last), _output(c, last), _output(d, last))
-            for place in range(first, min(first + _TOGETHER, width)):
+            for place in range(first, min(first + TOGETHER, width)):
                 out[traveller, place] += results[place - first]
+
+
+@subroutine
+def four_sums(
+    start: Vector, values: Pointer, spacing: int, stride: int, rows: Pointer, count: int
+) -> tuple[Vector, ...]:
+    """start + Σ values[n · spacing + r · stride] · rows[r] over ``count`` rows, for n up to 3."""
+    a = b = c = d = start
+    for row in range(count):
+        weights, own = load(rows, row * HIDDEN, HIDDEN), pointer(values, row * stride)
+        a, b = fma(weights, own[0], a), fma(weights, own[spacing], b)
+        c, d = fma(weights, own[2 * spacing], c), fma(weights, own[3 * spacing], d)
+    return a, b, c, d
 
 
 @subroutine

@@ -1,13 +1,25 @@
 """Train the refiner on held-out shortlists, and keep it only if it helps on further ones."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Bools, Doubles, Floats, Longs
+from tripfit.data.arrays import Bools, Floats, Ints, Longs
+from tripfit.kernels.threads import parallel_map, spans
+from tripfit.kernels.vector import aligned_zeros, padded
 from tripfit.recommender.auto.features import SUM
-from tripfit.recommender.auto.logit import softmax
-from tripfit.recommender.auto.refiner import HIDDEN, Refiner, squash
+from tripfit.recommender.auto.gradients import (
+    BIASES,
+    INNER,
+    OUTER,
+    STEPS,
+    STRETCH,
+    Examples,
+    loss_and_gradient,
+)
+from tripfit.recommender.auto.refiner import HIDDEN, TOGETHER, Refiner, squash
+from tripfit.recommender.links import offsets_of
 
 LEAST_EXAMPLES = 400
 BATCH, EPOCHS, FEWEST_STEPS = 64, 16, 300
@@ -19,14 +31,12 @@ class Schedule(NamedTuple):
     most_steps: int
 
 
-#: Tried in turn until one is no better than the last: cautious, and then free for a rich log.
-SCHEDULES = (Schedule(1.0, 6e-3, 700), Schedule(0.02, 1e-2, 3000))
+#: Tried in turn: cautious, and then free if that gained ``RICH_ERRORS`` standard errors.
+SCHEDULES = (Schedule(1.0, 6e-3, 700), Schedule(0.1, 1.5e-2, 1500))
 #: The network is a running average over about this share of its steps, which steadies it.
 AVERAGED = 0.2
-#: Each must gain this much log-likelihood a booking, and this many standard errors.
-LEAST_GAIN, LEAST_ERRORS = 0.01, 2.0
-
-Layers = list[Floats]  # inner, biases, outer, stretch
+#: Each must gain so many standard errors of log-likelihood over the last.
+LEAST_ERRORS, RICH_ERRORS = 1.0, 12.0
 
 
 class Shortlists(NamedTuple):
@@ -41,101 +51,86 @@ class Shortlists(NamedTuple):
     checks: Bools
 
 
-class _Examples(NamedTuple):
-    inputs: Floats  # lists × places × inputs
-    sums: Floats
-    offsets: Floats
-    chosen: Floats
-
-    def take(self, lists: Bools | Longs) -> "_Examples":
-        return _Examples(*(column[lists] for column in self))
-
-
-def fit_refiner(shortlists: Shortlists, usable: Bools, seed: int) -> Refiner | None:
-    """``usable`` marks the rows that it may read."""
-    features, offsets, chosen, checks = shortlists
-    if min(checks.sum(), (~checks).sum()) < LEAST_EXAMPLES / 4 or len(chosen) < LEAST_EXAMPLES:
+def fit_refiner(
+    parts: Sequence[Shortlists], usable: Bools, least_gain: float, seed: int
+) -> Refiner | None:
+    """``usable`` marks the rows that it may read. ``least_gain`` is in log-likelihood a booking."""
+    checks = np.concatenate([np.zeros(0, bool), *(part.checks for part in parts)])
+    if min(checks.sum(), (~checks).sum()) < LEAST_EXAMPLES / 4 or len(checks) < LEAST_EXAMPLES:
         return None
-    every = len(chosen) // LEAST_EXAMPLES
-    some = features[:, ::every][:, offsets[::every] == 0]
+    every = len(checks) // LEAST_EXAMPLES
+    some = np.hstack([p.features[:, ::every][:, p.offsets[::every] == 0] for p in parts])
     centres, spreads = some.mean(axis=1), some.std(axis=1)
     inputs = np.flatnonzero(usable & (spreads > 1e-3)).astype(np.int32)
     centres, scales = centres[inputs], 1 / spreads[inputs]
-    squashed = np.empty((*chosen.shape, len(inputs)), np.float32)
-    for start in range(0, len(chosen), BATCH):
-        lists = slice(start, start + BATCH)
-        squashed[lists] = squash((features[inputs, lists].transpose(1, 2, 0) - centres) * scales)
-    examples = _Examples(squashed, features[SUM], offsets, chosen)
-    schedule = _best_schedule(examples.take(~checks), examples.take(checks), seed)
-    if schedule is None:
+    network = _best_network(_examples(parts, inputs, centres, scales), checks, least_gain, seed)
+    if network is None:
         return None
-    inner, biases, outer, stretch = _train(examples, schedule, seed)
     return Refiner(
         inputs=inputs,
         centres=centres,
         scales=scales,
-        inner=inner,
-        biases=biases,
-        outer=outer,
-        stretch=float(stretch[0]),
+        inner=network[INNER : INNER + len(inputs)],
+        biases=network[BIASES],
+        outer=network[OUTER],
+        stretch=float(network[STRETCH, 0]),
     )
 
 
-def _best_schedule(lessons: _Examples, checks: _Examples, seed: int) -> Schedule | None:
-    best, least = None, _losses(checks.sums + checks.offsets, checks.chosen)
+def _examples(
+    parts: Sequence[Shortlists], inputs: Ints, centres: Floats, scales: Floats
+) -> Examples:
+    bounds, width = offsets_of(np.array([len(p.checks) for p in parts])), parts[0].chosen.shape[1]
+    count, places = bounds[-1], padded(width, TOGETHER)
+    steps = np.zeros((count, padded(len(inputs), TOGETHER), places), np.int8)
+    sums, chosen = np.zeros((2, count, places), np.float32)
+    offsets = np.full((count, places), -np.inf, np.float32)
+
+    def fill(number: int) -> None:
+        part, cells = parts[number], np.s_[bounds[number] : bounds[number + 1], :width]
+        sums[cells], offsets[cells], chosen[cells] = part.features[SUM], part.offsets, part.chosen
+        for start, stop in spans(len(inputs), 8):
+            rows = slice(start, stop)
+            deviations = part.features[inputs[rows]] - centres[rows, None, None]
+            squashed = squash(deviations * scales[rows, None, None])
+            steps[cells[0], rows, :width] = np.rint(squashed * STEPS).transpose(1, 0, 2)
+
+    parallel_map(fill, range(len(parts)))
+    return Examples(steps, sums, offsets, chosen)
+
+
+def _best_network(examples: Examples, checks: Bools, least_gain: float, seed: int) -> Floats | None:
+    lessons, checked = np.flatnonzero(~checks), np.flatnonzero(checks)
+    start = aligned_zeros((INNER + examples.inputs.shape[1], HIDDEN))  # It adjusts nothing.
+    random = np.random.default_rng(seed)
+    start[INNER:] = random.standard_normal(start[INNER:].shape) / len(start[INNER:]) ** 0.5
+    weight = examples.chosen[checked].sum(axis=1).mean()
+    best, least = None, loss_and_gradient(start, examples, checked)[0]
     for schedule in SCHEDULES:
-        losses = _losses(_forward(_train(lessons, schedule, seed), checks)[1], checks.chosen)
-        gains = least - losses
-        if gains.mean() < max(LEAST_GAIN, LEAST_ERRORS * gains.std() / np.sqrt(len(gains))):
+        network = _train(start, examples, lessons, schedule, seed)
+        losses = loss_and_gradient(network, examples, checked)[0]
+        gains = (least - losses) / weight
+        gain, error = gains.mean(), gains.std() / np.sqrt(len(gains))
+        if gain >= max(least_gain, LEAST_ERRORS * error):
+            best, least = schedule, losses
+        if best is not schedule or gain < RICH_ERRORS * error:
             break
-        best, least = schedule, losses
-    return best
+    return None if best is None else _train(start, examples, np.arange(len(checks)), best, seed)
 
 
-def _losses(scores: Floats, chosen: Floats) -> Doubles:
-    weights = chosen.sum(axis=1)
-    return np.asarray(softmax(scores, chosen / weights[:, None])[1] * weights / weights.mean())
-
-
-def _forward(layers: Layers, examples: _Examples) -> tuple[Floats, Floats]:
-    inner, biases, outer, stretch = layers
-    hidden = examples.inputs.reshape(-1, len(inner)) @ inner
-    hidden += biases
-    np.maximum(hidden, 0, out=hidden)
-    adjustments = (hidden @ outer).reshape(examples.sums.shape) + stretch * examples.sums
-    return hidden, examples.sums + adjustments + examples.offsets
-
-
-def _gradients(layers: Layers, batch: _Examples) -> Layers:
-    hidden, scores = _forward(layers, batch)
-    expected = softmax(scores, batch.chosen)[0] * batch.chosen.sum(axis=1, keepdims=True)
-    errors = (expected - batch.chosen).ravel()
-    active = (hidden > 0).astype(np.float32)
-    inputs = batch.inputs.reshape(len(errors), -1)
-    return [
-        inputs.T @ (active * errors[:, None]) * layers[2],
-        errors @ active * layers[2],
-        errors @ hidden,
-        errors @ batch.sums.reshape(-1, 1),
-    ]
-
-
-def _train(examples: _Examples, schedule: Schedule, seed: int) -> Layers:
-    """AdamW on the softmax over each shortlist, starting from no adjustment."""
-    random, (count, _, inputs) = np.random.default_rng(seed), examples.inputs.shape
-    inner = random.standard_normal((inputs, HIDDEN), np.float32) / inputs**0.5
-    layers = [inner, *(np.zeros(size, np.float32) for size in (HIDDEN, HIDDEN, 1))]
-    means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
-    averages = [layer.copy() for layer in layers]
-    steps = int(np.clip(EPOCHS * count // BATCH, FEWEST_STEPS, schedule.most_steps))
-    for step in range(1, steps + 1):
-        gradients = _gradients(layers, examples.take(random.integers(count, size=BATCH)))
+def _train(
+    start: Floats, examples: Examples, lists: Longs, schedule: Schedule, seed: int
+) -> Floats:
+    """AdamW on the softmax over each shortlist."""
+    network, average, mean, square = aligned_zeros((4, *start.shape))
+    network[:] = average[:] = start
+    steps = int(np.clip(EPOCHS * len(lists) // BATCH, FEWEST_STEPS, schedule.most_steps))
+    batches = np.random.default_rng(seed).choice(lists, (steps, BATCH))
+    for step, batch in enumerate(batches, 1):
+        gradient = loss_and_gradient(network, examples, batch)[1]
         rate = schedule.rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for layer, gradient, mean, square, average in zip(
-            layers, gradients, means, squares, averages, strict=True
-        ):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            layer -= schedule.rate * schedule.decay * layer + rate * mean / (np.sqrt(square) + 1e-6)
-            average += (layer - average) / (AVERAGED * steps)
-    return averages
+        mean += 0.1 * (gradient - mean)
+        square += 0.01 * (gradient**2 - square)
+        network -= schedule.rate * schedule.decay * network + rate * mean / (np.sqrt(square) + 1e-6)
+        average += (network - average) / (AVERAGED * steps)
+    return average

@@ -18,7 +18,7 @@ from tripfit.settings import TrainSettings
 
 FACTORS, ITERATIONS, ALS_PENALTY = 32, 8, 100.0
 #: EASE keeps as many links a product as lets one pass over all histories follow about so many.
-LINK_WORK, FEWEST_LINKS, MOST_LINKS = 200_000_000, 32, 512
+LINK_WORK, FEWEST_LINKS, MOST_LINKS = 200_000_000, 32, 96
 MOST_ROUTES = 64
 #: ``als.fit``, or a function that does the same on a cluster.
 FitAls = Callable[[Longs, Ints, Floats, int, int, int, float, int], tuple[Floats, Floats]]
@@ -58,7 +58,7 @@ class Signals(Stored, kw_only=True):
         digest, scale = Digest.of(histories, size), RatingScale.of(histories)
         tally = Tally.of(histories, digest, size + 1, end, scale)
         travellers = tally.travellers[:-1]
-        head = neighbours.head_of(travellers, neighbours.ease_size(size, len(digest.products)))
+        head = neighbours.head_of(travellers, neighbours.MOST_PRODUCTS)
         by_place = np.bincount(places + 1, tally.travellers, n_places + 1)[1:]
         hubs = neighbours.head_of(by_place, neighbours.MOST_PLACES)
         products = neighbours.together(digest.offsets, digest.products, head, size)

@@ -1,10 +1,11 @@
 """Weigh the features on bookings that they have not seen, then learn them again from everything."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from tripfit.data.arrays import Bools, Doubles, Floats
@@ -14,11 +15,10 @@ from tripfit.recommender.auto import features as f
 from tripfit.recommender.auto.folds import Fold, end_of, plan
 from tripfit.recommender.auto.logit import Choices, fit_logit
 from tripfit.recommender.auto.model import Auto
-from tripfit.recommender.auto.neighbours import ease_size
 from tripfit.recommender.auto.refiner import Refiner
 from tripfit.recommender.auto.refining import Shortlists, fit_refiner
 from tripfit.recommender.auto.signals import FitAls, Signals
-from tripfit.recommender.auto.trials import Trial
+from tripfit.recommender.auto.trials import Stage, Trial
 from tripfit.recommender.auto.weights import (
     CALIBRATED_ON,
     EXPECTED,
@@ -32,17 +32,26 @@ from tripfit.recommender.sample import Sample
 from tripfit.recommender.scorer import Scene
 from tripfit.settings import TrainSettings
 
-MOST_FOLDS = 5
-#: Folds are added while they cost less than this, in bookings or their equal in EASE's inversion.
-FOLD_WORK = 6_000_000
-#: Returning travellers and newcomers asked about in one fold.
-MOST_RETURNING, MOST_NEWCOMERS = 5000, 1500
+#: Folds are added until they hold enough returning travellers, or this many bookings in all.
+MOST_FOLDS, FOLD_WORK = 5, 6_000_000
+#: The refiner doubles the time that a list takes, so the more travellers a log has, the more
+#: log-likelihood a booking it must gain. A larger gain shows in fewer returning travellers.
+TRAVELLERS, LEAST_GAIN, RETURNING = (50_000, 500_000), (0.005, 0.05), (12_000, 5000)
+#: Lists with repeats, which are easier to foresee, are learned on this share of as many.
+REPEATING = 0.65
+NEWCOMERS = 6000
+#: The linear weights and the calibration, which are few, are learned on at most so many of them.
+FOR_LINEAR, FOR_CALIBRATION = 6000, 3000
 #: With a smaller share of repeat bookings than this, there is nothing to learn about them.
 LEAST_REPEATS = 0.005
 #: The expected weights count as this many held-out bookings.
 PRIOR_STRENGTH = 100.0
 #: Even the weight of a feature that is seldom present is expected to within about a half.
 LEAST_STIFFNESS = 5.0
+#: The spread of each feature is measured on about so many choices.
+SPREAD_ON = 500
+
+Result = TypeVar("Result")
 
 
 class Material(NamedTuple):
@@ -59,10 +68,8 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
     import scipy.linalg  # noqa: F401  (loaded first, so that the limit below reaches its BLAS)
 
     log, sample, scene = material[:3]
-    bookings = len(log.histories.products)
-    work = bookings + ease_size(len(scene.listing), bookings) ** 3 // 50_000
-    folds = plan(sample, int(np.clip(FOLD_WORK // work, 1, MOST_FOLDS)), settings.seed)
-    # BLAS rounds differently on different thread counts, so it gets one and the folds share them.
+    folds, returning = _folds(material, settings.seed)
+    # BLAS rounds differently on different thread counts, so it gets one and the pieces share them.
     with threadpool_limits(1), task("Learning from bookings", len(folds) + 3) as advance:
 
         def learn(fold: Fold) -> Signals:
@@ -73,92 +80,108 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
             return signals
 
         final, *earlier = parallel_map(learn, [Fold(end_of(sample.histories)), *folds])
-        weigh = partial(_weigh, material, list(zip(folds, earlier, strict=True)), settings)
-        repeated = sample.histories.repeats.mean() >= LEAST_REPEATS
-        weights = parallel_map(weigh, [False, True] if repeated else [False])
-        advance(2)
-    return Auto(signals=final, fresh=weights[0], again=weights[-1], features=list(f.NAMES))
+        examination = _Examination(material, folds, earlier, settings)
+        fresh = again = examination.weigh(returning)
+        advance(1)
+        if sample.histories.repeats.mean() >= LEAST_REPEATS:
+            most = int(REPEATING * np.interp(log.histories.size, TRAVELLERS, RETURNING))
+            again = examination.weigh(examination.trials(most, repeats=True))
+        advance(1)
+    return Auto(signals=final, fresh=fresh, again=again, features=list(f.NAMES))
 
 
-def _weigh(
-    material: Material, folds: list[tuple[Fold, Signals]], settings: TrainSettings, repeats: bool
-) -> Weights:
-    used = np.ones(len(f.NAMES), bool)
-    used[f.PERSONAL] = settings.use_budget
-    weights = Weights(linear=(EXPECTED * used).astype("f"), calibration=EXPECTED_CALIBRATION)
-    ask = partial(Trial.of, material.sample, material.scene, material.stock, repeats)
-    returning = [ask(fold, signals, True, MOST_RETURNING) for fold, signals in folds]
-    newcomers = [ask(fold, signals, False, MOST_NEWCOMERS) for fold, signals in folds]
-    for_strangers = np.isin(f.NAMES, list(FOR_STRANGERS))
-    linear = [
-        _fit_linear(returning, weights, [f.RETURNING, f.SEASONED], used, settings.seed),
-        _fit_linear(newcomers, weights, [f.STRANGER], for_strangers, settings.seed),
-    ]
-    weights = msgspec.structs.replace(weights, linear=np.vstack(linear).astype(np.float32))
-    weights = msgspec.structs.replace(
-        weights, refiner=_refine(returning, weights, used, settings.seed)
-    )
-    return msgspec.structs.replace(weights, calibration=_calibrate(returning + newcomers, weights))
+def _folds(material: Material, seed: int) -> tuple[list[Fold], list[Trial]]:
+    """As few as will do, and the returning travellers of each."""
+    log, sample, scene = material[:3]
+    most = int(np.clip(FOLD_WORK // len(log.histories.products), 1, MOST_FOLDS))
+    wanted = lacking = int(np.interp(log.histories.size, TRAVELLERS, RETURNING))
+    folds, trials = [], []
+    for fold in plan(sample, most, seed):
+        folds.append(fold)
+        trials.append(Trial.of(sample, scene, fold, returning=True, repeats=False, most=lacking))
+        lacking -= trials[-1].size
+        if lacking < wanted / 5:  # too few to be worth another fold
+            break
+    return folds, trials
 
 
-def _fit_linear(
-    trials: list[Trial], start: Weights, kinds: list[int], used: Bools, seed: int
-) -> Doubles:
-    """The rows of ``Weights.linear`` for these kinds of traveller."""
-    weights = start.linear[kinds].astype(np.float64)
-    parts = [trial.choices(start, seed) for trial in trials if trial.size]
-    if not parts:
+class _Examination:
+    """The folds, and what the weights for new products and those for any have in common."""
+
+    def __init__(
+        self, material: Material, folds: list[Fold], signals: list[Signals], settings: TrainSettings
+    ) -> None:
+        self._material, self._folds, self._signals = material, folds, signals
+        self._seed, self._used = settings.seed, np.ones(len(f.NAMES), bool)
+        self._used[f.PERSONAL] = settings.use_budget
+        self._expected = self._stages((EXPECTED * self._used).astype(np.float32))
+        self._newcomers = self.trials(NEWCOMERS, returning=False)
+        for_strangers = np.isin(f.NAMES, list(FOR_STRANGERS))
+        self._strangers = self._linear(self._newcomers, [f.STRANGER], for_strangers)
+
+    def trials(self, most: int, returning: bool = True, repeats: bool = False) -> list[Trial]:
+        """One for each fold, with at most ``most`` travellers in all."""
+        ask = partial(Trial.of, self._material.sample, self._material.scene)
+        each = most // len(self._folds)
+        return parallel_map(lambda fold: ask(fold, returning, repeats, each), self._folds)
+
+    def weigh(self, returning: list[Trial]) -> Weights:
+        known = self._linear(returning, [f.RETURNING, f.SEASONED], self._used)
+        stages = self._stages(np.vstack([known, self._strangers]).astype(np.float32))
+        weights = replace(stages[0].model.fresh, refiner=self._refiner(stages, returning))
+        stages = [s._replace(model=replace(s.model, fresh=weights, again=weights)) for s in stages]
+        outcomes = _each(Trial.outcomes, stages, returning, FOR_CALIBRATION)
+        outcomes += _each(Trial.outcomes, stages, self._newcomers, FOR_CALIBRATION)
+        return replace(weights, calibration=_calibrate(outcomes))
+
+    def _stages(self, linear: Floats) -> list[Stage]:
+        weights = Weights(linear=linear, calibration=EXPECTED_CALIBRATION)
+        scene, stock = self._material.scene, self._material.stock
+        return parallel_map(lambda own: Stage.of(own, weights, scene, stock), self._signals)
+
+    def _linear(self, trials: list[Trial], kinds: list[int], used: Bools) -> Doubles:
+        """The rows of ``Weights.linear`` for these kinds of traveller."""
+        weights = self._expected[0].model.fresh.linear[kinds].astype(np.float64)
+        ask = partial(Trial.choices, kinds=kinds, used=used, seed=self._seed)
+        if parts := _each(ask, self._expected, trials, FOR_LINEAR):
+            some = np.concatenate([part.features[: 1 + SPREAD_ON // len(parts)] for part in parts])
+            stiffness = PRIOR_STRENGTH * some.var(axis=1).mean(axis=0) + LEAST_STIFFNESS
+            weights[:, used] = fit_logit(parts, weights[:, used], stiffness)
         return weights
-    spreads = np.sqrt(
-        np.mean([part.features[:, :500].var(axis=2).mean(axis=1) for part in parts], 0)
-    )
-    varying = used & (spreads > 1e-4)
-    others = [(part.kinds[:, kinds], part.offsets, part.chosen) for part in parts]
-    choices = Choices(_drained(parts, varying), *map(np.concatenate, zip(*others, strict=True)))
-    stiffness = PRIOR_STRENGTH * spreads[varying] ** 2 + LEAST_STIFFNESS
-    weights[:, varying] = fit_logit(choices, weights[:, varying], stiffness)
-    return weights
+
+    def _refiner(self, stages: list[Stage], trials: list[Trial]) -> Refiner | None:
+        asks = (partial(Trial.shortlists, filtered=f, seed=self._seed) for f in (False, True))
+        parts = [part for ask in asks for part in _each(ask, stages, trials)]
+        usable = np.pad(self._used, (0, f.ROWS - len(f.NAMES)), constant_values=True)
+        least_gain = np.interp(self._material.log.histories.size, TRAVELLERS, LEAST_GAIN)
+        return fit_refiner(parts, usable, float(least_gain), self._seed)
 
 
-def _drained(parts: list[Choices], rows: Bools) -> Floats:
-    """Join these rows of the parts' features, emptying ``parts``: they are training's largest."""
-    lists = sum(len(part.chosen) for part in parts)
-    joined = np.empty((rows.sum(), lists, parts[0].features.shape[2]), np.float32)
-    while parts:
-        features = parts.pop().features
-        lists -= features.shape[1]
-        for row, source in zip(joined, np.flatnonzero(rows), strict=True):
-            row[lists : lists + features.shape[1]] = features[source]
-    return joined
+def _each(
+    ask: Callable[[Trial, Stage], Result],
+    stages: list[Stage],
+    trials: list[Trial],
+    most: float = np.inf,
+) -> list[Result]:
+    """Ask about ``most`` travellers of the folds, a piece at a time."""
+    share = most / max(sum(trial.size for trial in trials), 1)
+    folds = zip(trials, stages, strict=True)
+    pieces = [(piece, stage) for trial, stage in folds for piece in trial.pieces(share)]
+    return parallel_map(lambda piece: ask(*piece), pieces)
 
 
-def _refine(trials: list[Trial], weights: Weights, used: Bools, seed: int) -> Refiner | None:
-    parts = [
-        trial.shortlists(weights, filtered, seed)
-        for trial in trials
-        for filtered in (False, True)
-        if trial.size
-    ]
-    if not parts:
-        return None
-    features, *others = zip(*parts, strict=True)
-    joined = Shortlists(np.hstack(features), *map(np.concatenate, others))
-    return fit_refiner(joined, np.pad(used, (0, f.ROWS - len(used)), constant_values=True), seed)
-
-
-def _calibrate(trials: list[Trial], weights: Weights) -> Doubles:
+def _calibrate(outcomes: list[tuple[Doubles, Floats, Floats]]) -> Doubles:
     """A second logit, among each traveller's best few products and "something else"."""
-    parts = [trial.outcomes(weights, CALIBRATED_ON) for trial in trials if trial.size]
-    if not parts:
+    if not outcomes:
         return EXPECTED_CALIBRATION
-    scores, kinds, chosen = map(np.concatenate, zip(*parts, strict=True))
-    features = np.array(np.broadcast_arrays(*calibration_features(scores, kinds)), np.float32)
+    scores, kinds, chosen = map(np.concatenate, zip(*outcomes, strict=True))
+    features = np.stack(np.broadcast_arrays(*calibration_features(scores, kinds)), axis=2)
     choices = Choices(
-        np.pad(features, ((0, 0), (0, 0), (0, 1))),
+        np.pad(features, ((0, 0), (0, 1), (0, 0))).astype(np.float32),
         np.ones((len(scores), 1), np.float32),
         np.pad(np.where(scores > -np.inf, 0, -np.inf), ((0, 0), (0, 1))).astype(np.float32),
         np.column_stack([chosen, 1 - chosen.sum(axis=1)]).astype(np.float32),
     )
-    calibration = fit_logit(choices, EXPECTED_CALIBRATION, np.array([20.0, 5, 0.2, 1, 1]))
+    calibration = fit_logit([choices], EXPECTED_CALIBRATION, np.array([20.0, 5, 0.2, 1, 1]))
     calibration[0, 0] = max(calibration[0, 0], 0.05)  # a higher score always has the higher chance
     return calibration
