@@ -228,7 +228,10 @@ def test_the_logit_recovers_planted_weights():
     values = random.standard_normal((3, 3000, 12), np.float32)
     picks = (np.tensordot(planted[0], values, 1) + random.gumbel(size=(3000, 12))).argmax(axis=1)
     choices = Choices(
-        values.transpose(1, 2, 0), np.ones((3000, 1), "f"), np.zeros((3000, 12), "f"), np.eye(12, dtype="f")[picks]
+        values.transpose(1, 2, 0),
+        np.ones((3000, 1), "f"),
+        np.zeros((3000, 12), "f"),
+        np.eye(12, dtype="f")[picks],
     )
     parts = [Choices(*(column[half::2] for column in choices)) for half in (0, 1)]
     np.testing.assert_allclose(fit_logit(parts, 0 * planted, np.ones(3)), planted, atol=0.1)

@@ -1,14 +1,16 @@
 """Learn the population's budget by holding out one booking of each returning traveller."""
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from tripfit.budget import belief
-from tripfit.budget.belief import AXES, LENGTH, LEVEL, MEAN, PLACE, REACH, SLOPE, TERMS, WITHIN
+from tripfit.budget.belief import LENGTH, LEVEL, MEAN, PLACE, REACH, SLOPE, WITHIN
 from tripfit.budget.prior import NORMAL_BOUNDS, TAILS, Prior
 from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
+from tripfit.kernels.threads import parallel_map
 
 MOST_TRAVELLERS = 20_000
 #: The shares of variance that lie between travellers, and the strengths of their common spread.
@@ -71,9 +73,7 @@ def fit_prior(
     if repeats is not None:
         split.draws[repeats[rows]] = -1
     axes = (log_prices - slope * premiums, usual_norm + premiums, log_days, free)
-    terms = np.zeros((AXES, TERMS))
-    for axis, values in enumerate(axes):
-        terms[axis] = _fit_axis(split, values)
+    terms = np.array(parallel_map(partial(_fit_axis, split), axes))
     terms[PLACE, MEAN], terms[PLACE, SLOPE], terms[belief.FREE, REACH] = usual_norm, slope, 1.0
 
     bounds = np.zeros((2, 2))

@@ -13,7 +13,7 @@ from tripfit.data.arrays import Floats, Ints, Longs, Stored, require, require_in
 from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary, stable_key
 from tripfit.kernels.sparse import plain
-from tripfit.kernels.threads import spans
+from tripfit.kernels.threads import parallel_map, spans
 from tripfit.recommender.history import Histories, revised
 from tripfit.recommender.links import offsets_of, runs
 from tripfit.recommender.shelf import PRICE, Shelf
@@ -27,7 +27,8 @@ _BLANKS: dict[str, Any] = {
     "ratings": np.float32(np.nan),
     "keys": np.int64(UNKNOWN),
 }
-_ORDER = ("user", "times", "products")
+#: Row order must not matter, so every column has a place in the order of a history.
+_ORDER = ("user", "times", "products", "prices", "days", "ratings", "keys")
 
 
 class Ledger(Stored, kw_only=True):
@@ -60,20 +61,17 @@ class Ledger(Stored, kw_only=True):
         """A booking with no price or length of its own is taken to have had the catalogue's."""
         users = Vocabulary.of(bookings["user_id"])
         rows = shelf.listing.rows_of(bookings["item_id"])
+        owners = users.encode(bookings["user_id"])
         table = bookings.select(
-            user=users.encode(bookings["user_id"]),
-            times=pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME),
             products=shelf.listing.products_at(rows),
+            times=pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME),
             prices=_or_listed("price", shelf.money[PRICE], rows),
             days=_or_listed("days", shelf.listing.days, rows),
             ratings=pl.col("rating").cast(pl.Float32),
             keys=_keys(bookings["booking_id"]),
-        ).sort(_ORDER)
-        tied = pl.all_horizontal(pl.col(_ORDER) == pl.col(_ORDER).shift())
-        if table.select(tied.any()).item():  # seldom, and then row order must still not matter
-            table = table.sort(pl.all())
-        offsets = offsets_of(np.bincount(table["user"].to_numpy(), minlength=len(users)))
-        columns = {name: table[name].to_numpy(writable=True) for name in _BLANKS}
+        )
+        offsets = offsets_of(np.bincount(owners, minlength=len(users)))
+        columns = _filed(table, owners)
         return cls._of_runs(users, offsets[:-1], offsets[1:], table.height, columns)
 
     @classmethod
@@ -172,6 +170,23 @@ class Ledger(Stored, kw_only=True):
         everyone = self.everyone() if self.keys is not None else Histories.of([])
         order = np.argsort(everyone.keys)
         return everyone.keys[order], everyone.owners[order], everyone.products[order]
+
+
+def _filed(table: pl.DataFrame, owners: Ints) -> dict[str, NDArray[Any]]:
+    """The columns in ``_ORDER``. Most logs come in order of time, and need only be dealt out."""
+    rows = owners.astype(np.int64) << 32
+    rows |= np.arange(len(rows))
+    rows.sort()
+    owners = (rows >> 32).astype(np.int32)
+    rows &= 2**32 - 1
+    gathered = parallel_map(lambda column: column.to_numpy()[rows], table.get_columns())
+    columns = dict(zip(table.columns, gathered, strict=True))
+    early = (owners[1:] == owners[:-1]) & (columns["times"][1:] <= columns["times"][:-1])
+    unsettled = np.flatnonzero(np.isin(owners, owners[1:][early], kind="table"))
+    some = {name: column[unsettled] for name, column in {"user": owners, **columns}.items()}
+    for column in pl.DataFrame(some).sort(_ORDER).drop("user"):
+        columns[column.name][unsettled] = column.to_numpy()
+    return columns
 
 
 def _keys(booking_ids: pl.Series) -> Longs:

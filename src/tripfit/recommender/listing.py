@@ -176,10 +176,10 @@ def described(bookings: pl.DataFrame) -> pl.DataFrame:
     """A row for each item in ``bookings``, with what they say of it. Can be applied twice."""
     said = [name for name in _DESCRIBED_BY_BOOKINGS if name in bookings.columns]
     filled = [name for name in said if bookings[name].count()]
-    items = bookings.group_by("item_id").agg(pl.col(filled).cast(pl.String).min())
-    return items.select(
-        "item_id", *(n if n in filled else pl.lit(None, pl.String).alias(n) for n in said)
-    )
+    texts = bookings.select("item_id", pl.col(filled).cast(pl.String))
+    items = texts.group_by("item_id").min() if filled else texts["item_id"].unique().to_frame()
+    blanks = {name: pl.lit(None, pl.String) for name in said if name not in filled}
+    return items.with_columns(**blanks).select("item_id", *said)
 
 
 def _stack(listed: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ MOST_STEPS = 25
 #: Newton's method stops once a step gains less than this, in log-likelihood a choice.
 TOLERANCE = 3e-4
 #: The curvature is estimated from so many candidates of each choice. The gradient is exact.
-CURVATURE_DRAWS = 8
+CURVATURE_DRAWS = 4
 
 
 class Choices(NamedTuple):

@@ -12,7 +12,7 @@ from tripfit.kernels.vector import pointer
 from tripfit.recommender.history import Histories
 from tripfit.recommender.links import Links, strongest_of
 
-#: EASE covers the most booked products. Twice as many cost eight times as much, and ranked no better.
+#: EASE covers the most booked products. Twice as many take eight times as long, for no gain.
 MOST_PRODUCTS = 2048
 MOST_PLACES = 512
 MOST_SEQUELS = 16

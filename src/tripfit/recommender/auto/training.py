@@ -20,7 +20,6 @@ from tripfit.recommender.auto.refining import Shortlists, fit_refiner
 from tripfit.recommender.auto.signals import FitAls, Signals
 from tripfit.recommender.auto.trials import Stage, Trial
 from tripfit.recommender.auto.weights import (
-    CALIBRATED_ON,
     EXPECTED,
     EXPECTED_CALIBRATION,
     FOR_STRANGERS,
@@ -81,13 +80,18 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
 
         final, *earlier = parallel_map(learn, [Fold(end_of(sample.histories)), *folds])
         examination = _Examination(material, folds, earlier, settings)
-        fresh = again = examination.weigh(returning)
-        advance(1)
+        tasks = [returning]
         if sample.histories.repeats.mean() >= LEAST_REPEATS:
             most = int(REPEATING * np.interp(log.histories.size, TRAVELLERS, RETURNING))
-            again = examination.weigh(examination.trials(most, repeats=True))
+            tasks.append(examination.trials(most, repeats=True))
+        staged = [examination.weigh(trials) for trials in tasks]
         advance(1)
-    return Auto(signals=final, fresh=fresh, again=again, features=list(f.NAMES))
+        # A network learns on one thread, so the two learn side by side.
+        shortlists = list(map(examination.shortlists, staged, tasks))
+        refiners = parallel_map(examination.refine, shortlists)
+        weights = list(map(examination.calibrate, staged, refiners, tasks))
+        advance(1)
+    return Auto(signals=final, fresh=weights[0], again=weights[-1], features=list(f.NAMES))
 
 
 def _folds(material: Material, seed: int) -> tuple[list[Fold], list[Trial]]:
@@ -125,10 +129,24 @@ class _Examination:
         each = most // len(self._folds)
         return parallel_map(lambda fold: ask(fold, returning, repeats, each), self._folds)
 
-    def weigh(self, returning: list[Trial]) -> Weights:
+    def weigh(self, returning: list[Trial]) -> list[Stage]:
+        """The folds under the linear weights that suit these travellers."""
         known = self._linear(returning, [f.RETURNING, f.SEASONED], self._used)
-        stages = self._stages(np.vstack([known, self._strangers]).astype(np.float32))
-        weights = replace(stages[0].model.fresh, refiner=self._refiner(stages, returning))
+        return self._stages(np.vstack([known, self._strangers]).astype(np.float32))
+
+    def shortlists(self, stages: list[Stage], returning: list[Trial]) -> list[Shortlists]:
+        asks = (partial(Trial.shortlists, filtered=on, seed=self._seed) for on in (False, True))
+        return [part for ask in asks for part in _each(ask, stages, returning)]
+
+    def refine(self, shortlists: list[Shortlists]) -> Refiner | None:
+        usable = np.pad(self._used, (0, f.ROWS - len(f.NAMES)), constant_values=True)
+        least_gain = np.interp(self._material.log.histories.size, TRAVELLERS, LEAST_GAIN)
+        return fit_refiner(shortlists, usable, float(least_gain), self._seed)
+
+    def calibrate(
+        self, stages: list[Stage], refiner: Refiner | None, returning: list[Trial]
+    ) -> Weights:
+        weights = replace(stages[0].model.fresh, refiner=refiner)
         stages = [s._replace(model=replace(s.model, fresh=weights, again=weights)) for s in stages]
         outcomes = _each(Trial.outcomes, stages, returning, FOR_CALIBRATION)
         outcomes += _each(Trial.outcomes, stages, self._newcomers, FOR_CALIBRATION)
@@ -148,13 +166,6 @@ class _Examination:
             stiffness = PRIOR_STRENGTH * some.var(axis=1).mean(axis=0) + LEAST_STIFFNESS
             weights[:, used] = fit_logit(parts, weights[:, used], stiffness)
         return weights
-
-    def _refiner(self, stages: list[Stage], trials: list[Trial]) -> Refiner | None:
-        asks = (partial(Trial.shortlists, filtered=f, seed=self._seed) for f in (False, True))
-        parts = [part for ask in asks for part in _each(ask, stages, trials)]
-        usable = np.pad(self._used, (0, f.ROWS - len(f.NAMES)), constant_values=True)
-        least_gain = np.interp(self._material.log.histories.size, TRAVELLERS, LEAST_GAIN)
-        return fit_refiner(parts, usable, float(least_gain), self._seed)
 
 
 def _each(

@@ -150,7 +150,7 @@ class Trial(NamedTuple):
         barred = (features[f.ROW["own"]] > 0) & (not self.asking.repeats)
         offsets[(products < 0) | barred] = -np.inf
         chosen = np.pad(self.shares, ((0, 0), (0, products.shape[1] - ANSWERS)))
-        values = features[np.flatnonzero(used)].transpose(1, 2, 0)
+        values = np.ascontiguousarray(features[np.flatnonzero(used)].transpose(1, 2, 0))
         return Choices(values, profile.kinds[:, kinds], offsets.astype(np.float32), chosen)
 
 
