@@ -93,6 +93,17 @@ def test_panels_of_one_group_of_a_few_and_of_many_lose_nothing(n_groups):
     assert_best(found, tastes @ vectors.T + bias + terms[:, groups], 10)
 
 
+def test_a_column_beside_its_square_loses_nothing():
+    rng = np.random.default_rng(3)
+    prices, days = 2 * eighths(rng, 2, 5000)
+    vectors = np.column_stack([prices**0, prices, prices**2, prices**4, days, days**2])
+    bias, tastes = eighths(rng, 5000) / 4, eighths(rng, 200, 6, share=0.7)
+    panels = pack_items(vectors, bias, prices=prices, days=days, factors=0)
+    vectors[:3, 2] = -1  # no longer squares
+    panels = panels.with_rows(range(3), vectors[:3], bias[:3])
+    assert_best(top_k(panels, tastes, 10), tastes @ vectors.T + bias, 10)
+
+
 @pytest.mark.parametrize("similarity", [QUADRATIC, Similarity.density(0.09)])
 def test_cost_similarity_multiplies_the_dot_product(similarity):
     rng = np.random.default_rng(2)

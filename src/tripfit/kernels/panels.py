@@ -14,8 +14,10 @@ from tripfit.kernels.vector import aligned_zeros, padded
 PANEL = 64
 #: A panel's lines, each of one number per item. The items' vectors follow them.
 BIAS, PRICE, DAYS, COSTS, VECTORS = 0, 1, 2, 3, 5
-#: A panel's bounds. A lowest and a highest value follow for each column after the factors.
+#: A panel's bounds. A box follows for each column after the factors.
 TOP_BIAS, RADIUS, LOWEST_PRICE, FEWEST_DAYS, FIRST_GROUP, LAST_GROUP, BOXES = range(7)
+#: A box: the column's range and, if the next column is its square, its largest size, or else 0.
+LOW, HIGH, SQUARED, BOX = range(4)
 #: The share by which bounds are widened, which covers the rounding of a float32 dot product.
 SLACK = 1e-3
 
@@ -95,7 +97,7 @@ def pack_items(
 
     ``factors`` affects speed alone. So many leading columns (by default all) are bounded by their
     length, which suits latent factors. The others are bounded one by one, which suits columns that
-    follow price and days.
+    follow price and days. A column and its square, side by side, are bounded as one parabola.
     """
     vectors = plain(vectors, np.float32, -1, -1)
     count, columns = vectors.shape
@@ -175,7 +177,7 @@ def _bounds(
     lines: NDArray[np.float32], groups: NDArray[np.int32], factors: int
 ) -> NDArray[np.float32]:
     taste, rest = lines[:, VECTORS : VECTORS + factors], lines[:, VECTORS + factors :]
-    bounds = np.empty((len(lines), BOXES + 2 * rest.shape[1]), np.float32)
+    bounds = np.empty((len(lines), BOXES + BOX * rest.shape[1]), np.float32)
     bounds[:, TOP_BIAS] = lines[:, BIAS].max(axis=1)
     squares = np.einsum("pfi,pfi->pi", taste, taste, dtype=np.float64)
     bounds[:, RADIUS] = np.sqrt(squares.max(axis=1)) * (1 + SLACK)
@@ -183,6 +185,11 @@ def _bounds(
     bounds[:, FEWEST_DAYS] = lines[:, DAYS].min(axis=1)
     bounds[:, FIRST_GROUP], bounds[:, LAST_GROUP] = groups.min(axis=1), groups.max(axis=1)
     lowest, highest = rest.min(axis=2), rest.max(axis=2)
-    margin = SLACK * np.maximum(-lowest, highest)
-    bounds[:, BOXES::2], bounds[:, BOXES + 1 :: 2] = lowest - margin, highest + margin
+    sizes = np.maximum(-lowest, highest)
+    bounds[:, BOXES + LOW :: BOX] = lowest - SLACK * sizes
+    bounds[:, BOXES + HIGH :: BOX] = highest + SLACK * sizes
+    squared = np.zeros(sizes.shape, bool)
+    misses = np.abs(np.square(rest[:, :-1], dtype=np.float64) - rest[:, 1:])
+    squared[:, :-1] = misses.max(axis=2) <= SLACK / 100 * sizes[:, 1:]
+    bounds[:, BOXES + SQUARED :: BOX] = sizes * squared
     return bounds

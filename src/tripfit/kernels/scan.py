@@ -18,16 +18,21 @@ from tripfit.kernels.heap import LOWEST, drain, key_of, replace_worst, score_of
 from tripfit.kernels.jit import kernel, subroutine
 from tripfit.kernels.panels import (
     BIAS,
+    BOX,
     BOXES,
     COSTS,
     DAYS,
     FEWEST_DAYS,
     FIRST_GROUP,
+    HIGH,
     LAST_GROUP,
+    LOW,
     LOWEST_PRICE,
     PANEL,
     PRICE,
     RADIUS,
+    SLACK,
+    SQUARED,
     TOP_BIAS,
     VECTORS,
 )
@@ -183,19 +188,44 @@ def _highest(group_terms: Pointer, first: int, stop: int) -> Vector:
     """Each user's highest term for these groups."""
     top = load(group_terms, first * LANES, LANES)
     for group in range(first + 1, stop):
-        terms = load(group_terms, group * LANES, LANES)
-        top = select(terms > top, terms, top)
+        top = _higher(load(group_terms, group * LANES, LANES), top)
     return top
+
+
+@subroutine
+def _higher(left: Vector, right: Vector) -> Vector:
+    """Where ``left`` is NaN, it is ``right``."""
+    return select(left > right, left, right)
+
+
+@subroutine
+def _top_of_parabola(a: Vector, b: Vector, box: Pointer) -> Vector:
+    """A bound on a·x + b·x² in the box: at one of its ends, or as near the vertex as it allows."""
+    low, high, size = broadcast(box[LOW], LANES), broadcast(box[HIGH], LANES), box[SQUARED]
+    vertex = _higher(a / (b * -2), low)
+    vertex = select(vertex < high, vertex, high)
+    ends = _higher(fma(b, low, a) * low, fma(b, high, a) * high)
+    slack = fma(_higher(b, b * -1), size, _higher(a, a * -1)) * (size * SLACK)
+    return _higher(fma(b, vertex, a) * vertex, ends) + slack
 
 
 @subroutine
 def _hopeful_lanes(bounds: Pointer, boxes: int, lifts: Pointer, lanes: Pointer) -> int:
     """A bit for each user whose k-th score some item of the panel might reach."""
     bound = broadcast(_ZERO, LANES)
-    for box in range(boxes):
-        weights = load(lanes, (COLUMNS + box) * LANES, LANES)
-        low, high = weights * bounds[BOXES + 2 * box], weights * bounds[BOXES + 2 * box + 1]
-        bound += select(low > high, low, high)
+    column = 0
+    while column < boxes:
+        box, weights = (
+            pointer(bounds, BOXES + column * BOX),
+            pointer(lanes, (COLUMNS + column) * LANES),
+        )
+        slopes = load(weights, 0, LANES)
+        if box[SQUARED]:
+            bound += _top_of_parabola(slopes, load(weights, LANES, LANES), box)
+            column += 2
+        else:
+            bound += _higher(slopes * box[LOW], slopes * box[HIGH])
+            column += 1
     bound = bound + bounds[TOP_BIAS] + load(lifts, 0, LANES)
     bound += load(lanes, PANEL_GROUP_TERM * LANES, LANES)
     bound += load(lanes, REACH * LANES, LANES) * bounds[RADIUS]
