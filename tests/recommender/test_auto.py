@@ -13,7 +13,7 @@ from tripfit.recommender.auto import features
 from tripfit.recommender.auto.logit import Choices, fit_logit
 from tripfit.recommender.auto.neighbours import EASE_PENALTY, ease, together
 from tripfit.recommender.auto.refiner import squash
-from tripfit.recommender.auto.refining import Shortlists, fit_refiner
+from tripfit.recommender.auto.refining import Shortlists, fit_refiner, lessons_of
 from tripfit.recommender.candidates import Filters
 from tripfit.recommender.links import LANES, Links
 from tripfit.recommender.recommender import Recommender
@@ -245,7 +245,9 @@ def test_the_refiner_is_kept_only_where_it_helps(interplay):
     hidden = interplay * rows[0] * rows[1]
     picks = (rows[features.SUM] + hidden + random.gumbel(size=(1200, 13))).argmax(axis=1)
     shortlists = Shortlists(rows, 0 * rows[0], np.eye(13, dtype="f")[picks], np.arange(1200) < 600)
-    refiner = fit_refiner([shortlists], np.ones(features.ROWS, bool), least_gain=0.01, seed=0)
+    refiner = fit_refiner(
+        lessons_of([shortlists], np.ones(features.ROWS, bool)), least_gain=0.01, seed=0
+    )
     assert (refiner is not None) == bool(interplay)
     if refiner is not None:
         found = refiner.adjustment(rows)

@@ -167,7 +167,7 @@ def _follow(
             for first in range(links.offsets[source], stop, _AT_ONCE):
                 hits = 0  # Gathered as bits, since a branch for each link is often mispredicted.
                 for link in range(first, min(first + _AT_ONCE, stop)):
-                    hits |= np.int64(slot_of[targets[link]] != 0) << link - first
+                    hits |= int(slot_of[targets[link]] != 0) << link - first
                 while hits:
                     link = first + lowest_bit(hits)
                     hits &= hits - 1

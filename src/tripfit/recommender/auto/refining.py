@@ -51,10 +51,18 @@ class Shortlists(NamedTuple):
     checks: Bools
 
 
-def fit_refiner(
-    parts: Sequence[Shortlists], usable: Bools, least_gain: float, seed: int
-) -> Refiner | None:
-    """``usable`` marks the rows that it may read. ``least_gain`` is in log-likelihood a booking."""
+class Lessons(NamedTuple):
+    """Shortlists as the network sees them, in a quarter of the memory."""
+
+    examples: Examples
+    checks: Bools
+    inputs: Ints
+    centres: Floats
+    scales: Floats
+
+
+def lessons_of(parts: Sequence[Shortlists], usable: Bools) -> Lessons | None:
+    """None if there are too few. ``usable`` marks the rows that the refiner may read."""
     checks = np.concatenate([np.zeros(0, bool), *(part.checks for part in parts)])
     if min(checks.sum(), (~checks).sum()) < LEAST_EXAMPLES / 4 or len(checks) < LEAST_EXAMPLES:
         return None
@@ -63,7 +71,15 @@ def fit_refiner(
     centres, spreads = some.mean(axis=1), some.std(axis=1)
     inputs = np.flatnonzero(usable & (spreads > 1e-3)).astype(np.int32)
     centres, scales = centres[inputs], 1 / spreads[inputs]
-    network = _best_network(_examples(parts, inputs, centres, scales), checks, least_gain, seed)
+    return Lessons(_examples(parts, inputs, centres, scales), checks, inputs, centres, scales)
+
+
+def fit_refiner(lessons: Lessons | None, least_gain: float, seed: int) -> Refiner | None:
+    """``least_gain`` is in log-likelihood a booking."""
+    if lessons is None:
+        return None
+    examples, checks, inputs, centres, scales = lessons
+    network = _best_network(examples, checks, least_gain, seed)
     if network is None:
         return None
     return Refiner(
@@ -100,14 +116,14 @@ def _examples(
 
 
 def _best_network(examples: Examples, checks: Bools, least_gain: float, seed: int) -> Floats | None:
-    lessons, checked = np.flatnonzero(~checks), np.flatnonzero(checks)
+    taught, checked = np.flatnonzero(~checks), np.flatnonzero(checks)
     start = aligned_zeros((INNER + examples.inputs.shape[1], HIDDEN))  # It adjusts nothing.
     random = np.random.default_rng(seed)
     start[INNER:] = random.standard_normal(start[INNER:].shape) / len(start[INNER:]) ** 0.5
     weight = examples.chosen[checked].sum(axis=1).mean()
     best, least = None, loss_and_gradient(start, examples, checked)[0]
     for schedule in SCHEDULES:
-        network = _train(start, examples, lessons, schedule, seed)
+        network = _train(start, examples, taught, schedule, seed)
         losses = loss_and_gradient(network, examples, checked)[0]
         gains = (least - losses) / weight
         gain, error = gains.mean(), gains.std() / np.sqrt(len(gains))
@@ -133,4 +149,4 @@ def _train(
         square += 0.01 * (gradient**2 - square)
         network -= schedule.rate * schedule.decay * network + rate * mean / (np.sqrt(square) + 1e-6)
         average += (network - average) / (AVERAGED * steps)
-    return average
+    return np.asarray(average)

@@ -12,11 +12,12 @@ from tripfit.data.arrays import Bools, Doubles, Floats
 from tripfit.kernels.threads import parallel_map
 from tripfit.progress import task
 from tripfit.recommender.auto import features as f
+from tripfit.recommender.auto.digest import BROWSED, LANE_NAMES
 from tripfit.recommender.auto.folds import Fold, end_of, plan
 from tripfit.recommender.auto.logit import Choices, fit_logit
 from tripfit.recommender.auto.model import Auto
 from tripfit.recommender.auto.refiner import Refiner
-from tripfit.recommender.auto.refining import Shortlists, fit_refiner
+from tripfit.recommender.auto.refining import Lessons, fit_refiner, lessons_of
 from tripfit.recommender.auto.signals import FitAls, Signals
 from tripfit.recommender.auto.trials import Stage, Trial
 from tripfit.recommender.auto.weights import (
@@ -38,8 +39,9 @@ MOST_FOLDS, FOLD_WORK = 5, 6_000_000
 TRAVELLERS, LEAST_GAIN, RETURNING = (50_000, 500_000), (0.005, 0.05), (12_000, 5000)
 #: Lists with repeats, which are easier to foresee, are learned on this share of as many.
 REPEATING = 0.65
+#: Strangers' weights are learned on so many first bookings.
 NEWCOMERS = 6000
-#: The linear weights and the calibration, which are few, are learned on at most so many of them.
+#: The linear weights and the calibration, being few, are learned on at most so many travellers.
 FOR_LINEAR, FOR_CALIBRATION = 6000, 3000
 #: With a smaller share of repeat bookings than this, there is nothing to learn about them.
 LEAST_REPEATS = 0.005
@@ -86,9 +88,10 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
             tasks.append(examination.trials(most, repeats=True))
         staged = [examination.weigh(trials) for trials in tasks]
         advance(1)
+        least_gain = float(np.interp(log.histories.size, TRAVELLERS, LEAST_GAIN))
+        refine = partial(fit_refiner, least_gain=least_gain, seed=settings.seed)
         # A network learns on one thread, so the two learn side by side.
-        shortlists = list(map(examination.shortlists, staged, tasks))
-        refiners = parallel_map(examination.refine, shortlists)
+        refiners = parallel_map(refine, map(examination.lessons, staged, tasks))
         weights = list(map(examination.calibrate, staged, refiners, tasks))
         advance(1)
     return Auto(signals=final, fresh=weights[0], again=weights[-1], features=list(f.NAMES))
@@ -131,17 +134,14 @@ class _Examination:
 
     def weigh(self, returning: list[Trial]) -> list[Stage]:
         """The folds under the linear weights that suit these travellers."""
-        known = self._linear(returning, [f.RETURNING, f.SEASONED], self._used)
+        of_clicks = np.array([name.endswith(LANE_NAMES[BROWSED]) for name in f.NAMES])
+        known = self._linear(returning, [f.RETURNING, f.SEASONED], self._used & ~of_clicks)
         return self._stages(np.vstack([known, self._strangers]).astype(np.float32))
 
-    def shortlists(self, stages: list[Stage], returning: list[Trial]) -> list[Shortlists]:
+    def lessons(self, stages: list[Stage], returning: list[Trial]) -> Lessons | None:
         asks = (partial(Trial.shortlists, filtered=on, seed=self._seed) for on in (False, True))
-        return [part for ask in asks for part in _each(ask, stages, returning)]
-
-    def refine(self, shortlists: list[Shortlists]) -> Refiner | None:
         usable = np.pad(self._used, (0, f.ROWS - len(f.NAMES)), constant_values=True)
-        least_gain = np.interp(self._material.log.histories.size, TRAVELLERS, LEAST_GAIN)
-        return fit_refiner(shortlists, usable, float(least_gain), self._seed)
+        return lessons_of([part for ask in asks for part in _each(ask, stages, returning)], usable)
 
     def calibrate(
         self, stages: list[Stage], refiner: Refiner | None, returning: list[Trial]

@@ -87,7 +87,8 @@ class Trial(NamedTuple):
         return len(self.answers)
 
     def take(self, travellers: Longs) -> "Trial":
-        return Trial(self.asking.take(travellers), *(column[travellers] for column in self[1:]))
+        answers, shares = self.answers[travellers], self.shares[travellers]
+        return Trial(self.asking.take(travellers), answers, shares, self.keys[travellers])
 
     def pieces(self, share: float) -> list["Trial"]:
         """This share of the travellers, who are in random order."""
