@@ -15,7 +15,7 @@ from tripfit.recommender.auto.clues import clues_of
 from tripfit.recommender.auto.costs import COMMON_TERMS, cost_columns
 from tripfit.recommender.auto.features import Profile
 from tripfit.recommender.auto.signals import Signals
-from tripfit.recommender.auto.weights import GROUPS, MEMBERS, Weights
+from tripfit.recommender.auto.weights import GROUP_OF, GROUPS, Weights
 from tripfit.recommender.candidates import Stock, Wishes
 from tripfit.recommender.links import LANES, offsets_of, owners_of, runs
 from tripfit.recommender.listing import Listing
@@ -132,7 +132,7 @@ class Auto(Scorer, kw_only=True, tag="auto"):
             min(weights.shortlist(k), len(self)),
             item_terms=profile.asking.exclusions(),
             links=(history, packed.links),
-            group_terms=_product(places, packed.place_links),
+            group_links=(places, packed.place_links),
             **limits(stock, wishes),
         )[0]
 
@@ -145,7 +145,7 @@ class Auto(Scorer, kw_only=True, tag="auto"):
         weights = self.weights(profile.asking.repeats)
         features, strongest = f.describe(self.signals, scene, profile, listed)
         own = weights.of(profile.kinds)
-        terms = f.mix(own[:, None, :] * MEMBERS, features)
+        terms = f.weighted_sums(own, GROUP_OF, len(self.term_names), features)
         for term in terms:
             features[f.SUM] += term
         if weights.refiner is not None:
@@ -174,10 +174,3 @@ def _rows_to_follow(offsets: Longs, sources: Ints, strengths: Floats) -> Sparse:
     rows = sources[:, None] * tables + np.arange(tables, dtype=np.int32)
     used = (rows >= 0) & (strengths != 0)
     return Sparse(offsets_of(used.ravel())[offsets * tables], rows[used], strengths[used])
-
-
-def _product(left: Sparse, right: Sparse) -> Sparse:
-    """The matrix product, with the parts of each sum left as repeated columns."""
-    offsets, rows = runs(right.offsets[left.columns], right.offsets[left.columns + 1])
-    values = right.values[rows] * left.values.repeat(offsets[1:] - offsets[:-1])
-    return Sparse(offsets[left.offsets], right.columns[rows], values)
