@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Doubles, Floats, Ints, Longs, Stored, require, require_indices
+from tripfit.data.messages import NO_TIME
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import UNKNOWN, stable_keys
 from tripfit.kernels.threads import spans
@@ -17,7 +18,7 @@ from tripfit.ranker.features.tables import COUNTS, EVERYWHERE, CountArrays
 from tripfit.ranker.features.touches import FILING_DELAY
 from tripfit.ranker.replay import shown_positions
 from tripfit.ranker.shelf import Shelf, logs_of, on_grid
-from tripfit.ranker.timeline import DAY, NO_TIME
+from tripfit.ranker.timeline import DAY
 from tripfit.ranker.visitors import (
     TIME,
     draw,

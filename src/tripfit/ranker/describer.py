@@ -13,6 +13,7 @@ from msgspec import structs
 
 from tripfit.budget.prior import Prior
 from tripfit.data.arrays import Doubles, Floats, Stored, require
+from tripfit.data.messages import NO_TIME
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 from tripfit.ranker.affinity import Affinity
@@ -30,7 +31,7 @@ from tripfit.ranker.features.describe import (
 from tripfit.ranker.ledger import Ledger
 from tripfit.ranker.replay import Reel
 from tripfit.ranker.shelf import Shelf, cheapest_departures
-from tripfit.ranker.timeline import NO_TIME, RECORD, SECOND, LiveList, Tape
+from tripfit.ranker.timeline import RECORD, SECOND, LiveList, Tape
 
 #: The period that reads the last snapshot.
 FINAL = PERIODS + 1

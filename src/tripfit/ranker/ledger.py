@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Floats, Longs, Stored, require
+from tripfit.data.messages import NO_TIME
 from tripfit.data.tables import BOOKINGS, Searches
 from tripfit.data.vocabulary import stable_keys
 from tripfit.ranker.features.tables import LedgerArrays
 from tripfit.ranker.features.touches import FILING_DELAY, MAX_BOOKINGS
 from tripfit.ranker.shelf import logs_of
-from tripfit.ranker.timeline import NO_TIME
 from tripfit.ranker.visitors import TIME
 
 

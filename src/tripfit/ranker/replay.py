@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Bools, Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import UNKNOWN, stable_keys
 from tripfit.ranker.features.describe import QUERY
@@ -23,7 +24,6 @@ from tripfit.ranker.timeline import (
     MAX_LISTS,
     MAX_SHOWN,
     NO_STEP,
-    NO_TIME,
     RECORD,
     SESSION_KEYS,
     Tape,

@@ -18,7 +18,16 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tripfit.data.messages import EPOCH, Action, Event, Item, RankRequest, as_text, microseconds
+from tripfit.data.messages import (
+    EPOCH,
+    NO_TIME,
+    Action,
+    Event,
+    Item,
+    RankRequest,
+    as_text,
+    microseconds,
+)
 from tripfit.data.vocabulary import UNKNOWN, stable_key
 
 #: Changes with the layout of a record, so that a store can tell stale bytes.
@@ -61,8 +70,7 @@ KINDS: dict[Action, int] = {
 IMAGE, INFO, RATING, DEALS = range(1, 5)
 DETAILS: dict[str | None, int] = {"image": IMAGE, "info": INFO, "rating": RATING, "deals": DEALS}
 
-#: A missing time or step comes before all others.
-NO_TIME = -(2**62)
+#: A missing step comes before all others, as a missing time does.
 NO_STEP = -(2**31)
 MAX_STEP = 2**31 - 1
 SECOND = 1_000_000

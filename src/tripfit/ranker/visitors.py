@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Bools, Doubles, Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import stable_keys
-from tripfit.ranker.timeline import NO_STEP, NO_TIME
+from tripfit.ranker.timeline import NO_STEP
 from tripfit.recommender.links import offsets_of
 
 TIME = pl.col("timestamp").dt.epoch("us").fill_null(NO_TIME).alias("time")

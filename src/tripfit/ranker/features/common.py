@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tripfit.data.arrays import Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
 from tripfit.kernels.vector import LANES, pointer
-from tripfit.ranker.timeline import NO_TIME, SECOND, Tape
+from tripfit.ranker.timeline import SECOND, Tape
 
 #: Logarithms are rounded to this many steps a unit. A change of currency then alters no bit of a
 #: feature, and sums of them are exact in any order.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tripfit.data.arrays import Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
 from tripfit.ranker.features.common import sort_by
@@ -11,7 +12,6 @@ from tripfit.ranker.timeline import (
     LIST,
     MAX_EVENTS,
     MAX_LISTS,
-    NO_TIME,
     SECOND,
     Record,
     Tape,

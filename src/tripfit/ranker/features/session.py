@@ -3,12 +3,13 @@
 import math
 
 from tripfit.data.arrays import Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
 from tripfit.ranker.features.common import log_of, log_seconds, ratio
 from tripfit.ranker.features.history import index_of, items_of
 from tripfit.ranker.features.touches import kind_of
-from tripfit.ranker.timeline import CLICK, DAY, FILTER, NO_TIME, SHOWN, SORT, Record, Tape
+from tripfit.ranker.timeline import CLICK, DAY, FILTER, SHOWN, SORT, Record, Tape
 
 FEATURES = (
     "touched_ago",

@@ -6,6 +6,7 @@ import numpy as np
 
 from tripfit.budget.belief import CLICK_WEIGHT, VIEW_WEIGHT
 from tripfit.data.arrays import Longs
+from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
 from tripfit.ranker.features.common import first_at_least, log_of, ratio
@@ -17,7 +18,6 @@ from tripfit.ranker.timeline import (
     CLICK,
     DAY,
     IMAGE,
-    NO_TIME,
     SEARCH,
     SECOND,
     SHOWN,
