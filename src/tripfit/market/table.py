@@ -12,6 +12,7 @@ from tripfit.market import planner
 from tripfit.market.arrange import NUMBERS
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
+from tripfit.recommender.links import offsets_of
 
 _LISTS_PER_PIECE = 4096
 
@@ -149,8 +150,7 @@ def notice_idle_settings(policy: Policy, items: pl.DataFrame) -> None:
 
 
 def _offsets(list_ids: pl.Series) -> Longs:
-    lengths = list_ids.rle().struct.field("len").to_numpy()
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return offsets_of(list_ids.rle().struct.field("len").to_numpy())
 
 
 def _starts(offsets: Longs) -> Longs:
