@@ -20,9 +20,9 @@ def scores(ranker, *items, history=b"", **fields):
     return ranker.score_list(request(*items, **fields), history, None).score
 
 
-def unordered(table):
+def unordered(*tables):
     """The same log from a site that has no order of its own."""
-    searches = read(table)
+    searches = read(*tables)
     return changed(searches, impressions=pl.lit(None, pl.Int32).alias("input_position"))
 
 
@@ -261,3 +261,18 @@ def test_a_log_of_clicked_lists_gives_probabilities_given_a_click(by_price):
     assert by_price.score_searches(test, None)["click_probability"].sum() == pytest.approx(
         200, rel=0.1
     )
+
+
+@pytest.mark.parametrize(("seconds", "teaches"), [(30, True), (-30, False)])
+def test_a_view_teaches_the_list_before_it_and_not_the_one_after(seconds, teaches):
+    table = shown(600, items=3000)
+    table = click(table.with_columns(stars=np.random.default_rng(0).random(table.height)), 0.0)
+    views = table.filter(pl.col("stars") > 0.8).select(
+        "session_id",
+        "item_id",
+        timestamp=pl.col("timestamp") + timedelta(seconds=seconds),
+        action=pl.lit("view"),
+    )
+    listed = [{"item_id": str(n), "price": 100, "attributes": {"stars": n}} for n in (0.5, 0.9)]
+    plain, starred = fit(unordered(table, views)).score_list(request(*listed), b"", None).score
+    assert (starred > plain + 0.4) == teaches

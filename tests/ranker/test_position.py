@@ -5,12 +5,15 @@ import polars as pl
 import pytest
 
 from tests.ranker.logs import changed, click, fit, read, request, shown
+from tripfit.ranker import precedent
 
 LENGTH = 10
 CURVE = np.arange(1, LENGTH + 1) ** -1.0
 #: Travellers want stars. The site's old ranking wants commission, which they cannot even see.
 MERIT = pl.col("stars") / 2
 OLD_RANKING = pl.col("commission").rank("ordinal", descending=True).over("list_id")
+TRAITS = [f"trait_{number}" for number in range(30)]
+TRAITS_MERIT = 0.1 * pl.sum_horizontal(TRAITS)
 
 
 def served(position, lists=2000, seed=0):
@@ -122,3 +125,38 @@ def test_an_item_that_was_left_out_is_neither_a_miss_nor_likely_to_be_clicked():
     left_out = searches.impressions["position"].is_null()
     assert (found.filter(left_out)["click_probability"] == 0).all()
     assert found["score"].is_finite().all()
+
+
+def noisy_site(old_ranking, lists=700):
+    """Thirty columns each count a little: too many to learn well from so few clicks."""
+    table, random = shown(lists, LENGTH, items=3000), np.random.default_rng(3)
+    table = table.with_columns(
+        input_position="position", **{name: random.normal(size=table.height) for name in TRAITS}
+    )
+    table = table.with_columns(
+        position=old_ranking.rank("ordinal", descending=True).over("list_id")
+    )
+    return read(click(table, TRAITS_MERIT - 0.6 * pl.col("position").log()))
+
+
+def nearness(ranker):
+    """How well the scores of new lists correlate with their merit."""
+    test = noisy_site(pl.col("price"), lists=300)
+    table = test.impressions.with_columns(score=ranker.score_searches(test, None)["score"])
+    return table.select(
+        pl.corr(*(each - each.mean().over("list_id") for each in (pl.col("score"), TRAITS_MERIT)))
+    ).item()
+
+
+def test_what_a_good_old_ranking_knew_outlives_a_small_log(monkeypatch):
+    log = noisy_site(TRAITS_MERIT)
+    following = nearness(fit(log))
+    monkeypatch.setattr(precedent, "MAX_WEIGHT", 0.0)
+    assert following > nearness(fit(log)) + 0.05
+
+
+def test_an_old_ranking_with_no_merit_does_no_harm(monkeypatch):
+    log = noisy_site(pl.col("price"))
+    following = nearness(fit(log))
+    monkeypatch.setattr(precedent, "MAX_WEIGHT", 0.0)
+    assert following > nearness(fit(log)) - 0.02

@@ -12,7 +12,7 @@ import numpy as np
 from tripfit.data.arrays import Bools, Doubles, Floats, Stored, require
 from tripfit.kernels.jit import kernel
 from tripfit.ranker.describer import Column
-from tripfit.ranker.logit import Choices, fit_choices
+from tripfit.ranker.logit import Choices
 
 SEGMENTS = 8
 QUANTILES = np.linspace(0.002, 0.998, SEGMENTS + 1)
@@ -155,9 +155,3 @@ def _varies(feature: Floats | Bools, choices: Choices) -> bool:
     """Whether it differs within any list. If not, it cancels from every choice."""
     highest, lowest = (reduce.reduceat(feature, choices.starts) for reduce in (np.fmax, np.fmin))
     return bool((highest > lowest).any())
-
-
-def fit_additive(features: Floats, choices: Choices, columns: dict[str, Column]) -> Additive:
-    """The conditional logit of ``choices``."""
-    design = Design(features, choices, columns)
-    return design.additive(fit_choices(design.terms, choices, design.centre, design.precision))

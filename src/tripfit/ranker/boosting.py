@@ -50,6 +50,8 @@ def tree_parameters(lists: int, seed: int) -> dict[str, Any]:
         "feature_fraction": 0.3,
         "extra_trees": size < 1,
         "max_bin": 63,
+        # Sorting the default 200,000 rows for those bins is a seventh of a small log's training.
+        "bin_construct_sample_cnt": int(np.clip(2 * lists, 20_000, 200_000)),
         "cat_smooth": 50.0,
         "cat_l2": 50.0,
         "max_cat_threshold": 8,

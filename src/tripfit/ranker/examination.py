@@ -3,8 +3,8 @@
 Its log is piecewise linear in log position. It is fitted together with an additive score, so that
 an item's merit is not mistaken for its position's, and each row is weighted by 1 / propensity, so
 that a rare placement counts as much as the usual one. Lists in random order need no such help, and
-have the last word. Without them, the position that an item's features predict gets a free curve of
-its own, so that only departures from it count as evidence. Where there are none, the prior stands.
+have the last word. Without them, the score that the old ranker gave gets a free curve of its own.
+The evidence is then that items with like scores stood higher in one list than in another.
 """
 
 from dataclasses import replace
@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from tripfit.data.arrays import Doubles, Floats, Longs
-from tripfit.kernels.threads import limit_threads
 from tripfit.ranker.additive import Design
 from tripfit.ranker.describer import Column
+from tripfit.ranker.imitation import ShownOrder
 from tripfit.ranker.lessons import Lessons
 from tripfit.ranker.logit import Choices, fit_choices
 
@@ -29,10 +29,9 @@ MIN_PROPENSITY = 0.05
 MIN_REORDERED = 20
 #: With fewer lists in random order, the curve rests on the order that a ranker chose.
 MIN_RANDOMISED = 20
-#: The quantiles of the predicted log position at which its own curve may bend.
-EXPECTED_KNOTS = (0, 0.05, 0.2, 0.5, 0.8, 1)
-#: The ridge of that prediction, and the prior precision of its curve's slopes. Both are slight.
-EXPECTED_RIDGE, EXPECTED_PRECISION = 10.0, 1.0
+#: The quantiles of the old score at which its own curve may bend, and its slopes' slight prior.
+OLD_SCORE_KNOTS, OLD_SCORE_PRECISION = (0, 0.2, 0.5, 0.8, 0.95, 1), 1.0
+IMITATION_ROUNDS = 10
 
 FLAT = np.ones(POSITIONS, np.float32)
 
@@ -40,7 +39,9 @@ FLAT = np.ones(POSITIONS, np.float32)
 def curve_of(weights: Doubles) -> Floats:
     """The curve with an overall slope and each stretch's departure from it. It never rises."""
     slopes = np.maximum(weights[0] + weights[1:], 0)
-    return np.asarray(np.exp(_terms(np.arange(1, POSITIONS + 1))[:, 1:] @ slopes), np.float32)
+    return np.asarray(
+        np.exp(position_terms(np.arange(1, POSITIONS + 1))[:, 1:] @ slopes), np.float32
+    )
 
 
 def usual_curve() -> Floats:
@@ -70,51 +71,44 @@ def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
         columns = {name: column for name, column in columns.items() if column.term != "order"}
     weights = 1 / np.clip(lessons.propensities, MIN_PROPENSITY, 1).astype(np.float64)
     weights /= weights.mean()
-    plain = Choices(lessons.lengths, lessons.clicked.astype(np.float64), lessons.log_exposure(FLAT))
+    plain = Choices(lessons.lengths, lessons.interest(), lessons.log_exposure(FLAT))
     weighted = Choices(lessons.lengths, plain.gains * weights, plain.bias + np.log(weights))
-    design, position_terms = Design(features, plain, columns), _terms(lessons.positions)
-    expected = np.empty((len(features), 0), np.float32)
+    design, placing = Design(features, plain, columns), position_terms(lessons.positions)
+    old = np.empty((len(features), 0), np.float32)
     if differ and lessons.randomised.sum() < MIN_RANDOMISED:
-        expected = _expected_position_terms(lessons, design.terms)
-    free = expected.shape[1]
+        old = _old_score_terms(lessons, design.terms)
+    free = old.shape[1]
     fitted = fit_choices(
-        np.hstack([position_terms, expected, design.terms]),
+        np.hstack([placing, old, design.terms]),
         weighted,
         np.concatenate([CENTRE, np.zeros(free), design.centre]),
-        np.concatenate([PRECISION, np.full(free, EXPECTED_PRECISION), design.precision]),
+        np.concatenate([PRECISION, np.full(free, OLD_SCORE_PRECISION), design.precision]),
     )
     curve, opinion, merit = np.split(fitted, [len(CENTRE), len(CENTRE) + free])
     rows = np.repeat(lessons.randomised, lessons.lengths)
     bias = plain.bias[rows] + design.additive(merit).predict(features[rows])
-    bias += (expected[rows] * opinion).sum(axis=1)
+    bias += (old[rows] * opinion).sum(axis=1)
     random = replace(
         plain, lengths=lessons.lengths[lessons.randomised], gains=plain.gains[rows], bias=bias
     )
-    return curve_of(fit_choices(position_terms[rows], random, curve, PRECISION))
+    return curve_of(fit_choices(placing[rows], random, curve, PRECISION))
 
 
-def _expected_position_terms(lessons: Lessons, terms: Floats) -> Floats:
-    """Stretches of the log position that least squares predicts from ``terms``.
+def _old_score_terms(lessons: Lessons, terms: Floats) -> Floats:
+    """Stretches of the score that the old ranker gave each row, as far as its orders tell.
 
-    It stands for the old ranker's opinion. The additive score cannot: its prior holds it back, and
-    it does not bend as a whole. What it missed would be put down to position.
+    The additive score cannot stand for it: its prior holds it back, and it does not bend as a
+    whole. What it missed would be put down to position.
     """
-    shown = lessons.positions > 0
-    table = np.column_stack([terms, _terms(lessons.positions)[:, 0]]) * shown[:, None]
-    counts = lessons.count(shown).astype(np.float32)[:, None]
-    means = np.add.reduceat(table, lessons.offsets[:-1]) / counts
-    # Only differences within a list are fitted, as a position says nothing about other lists.
-    table -= np.repeat(means, lessons.lengths, axis=0)
-    table[~shown] = 0
-    with limit_threads(1):  # BLAS may add in another order on several threads
-        products = (table.T @ table).astype(np.float64)
-        ridge = EXPECTED_RIDGE * np.eye(terms.shape[1])
-        weights = np.linalg.solve(products[:-1, :-1] + ridge, products[:-1, -1])
-        expected = terms @ weights.astype(np.float32)
-    return _stretches(expected, np.quantile(expected[shown], EXPECTED_KNOTS)).astype(np.float32)
+    order = ShownOrder(lessons, lessons.instructive)
+    places = lessons.positions / np.repeat(lessons.lengths, lessons.lengths)
+    weights = order.imitate(terms, -places, IMITATION_ROUNDS)
+    old = order.deal(np.einsum("rt,t->r", terms, weights))
+    knots = np.quantile(old[lessons.positions > 0], OLD_SCORE_KNOTS)
+    return _stretches(old, knots).astype(np.float32)
 
 
-def _terms(positions: Longs) -> Floats:
+def position_terms(positions: Longs) -> Floats:
     logs = np.log(np.clip(positions, 1, POSITIONS))
     return -np.column_stack([logs, _stretches(logs, KNOTS)]).astype(np.float32)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from tripfit import progress
 from tripfit.data.arrays import Bools, Doubles, Floats, Longs
-from tripfit.data.tables import Searches
+from tripfit.data.tables import WHEN, Searches
 from tripfit.kernels.threads import parallel_map
 from tripfit.ranker.affinity import fold_of
 from tripfit.ranker.counts import Schedule
@@ -23,18 +23,19 @@ from tripfit.ranker.visitors import (
 )
 from tripfit.recommender.links import offsets_of
 
-#: A click counts 1, and a booking this much more.
-BOOKING_BONUS = 3.0
-_BY_ROW = ("features", "positions", "propensities", "clicked", "booked")
+#: A click counts 1, a booking this much more, and a view that led to no click this much.
+BOOKING_BONUS, VIEW_GAIN = 3.0, 0.5
+_BY_ROW = ("features", "positions", "propensities", "viewed", "clicked", "booked")
 
 
 @dataclass(frozen=True)
 class Lessons:
-    """Lists in the log's order. The first five fields have a row per item, the rest per list."""
+    """Lists in the log's order. The first six fields have a row per item, the rest per list."""
 
     features: Floats
     positions: Longs  # 0 for an item that was left out
     propensities: Floats
+    viewed: Bools
     clicked: Bools
     booked: Bools
     lengths: Longs
@@ -54,7 +55,13 @@ class Lessons:
     @cached_property
     def instructive(self) -> Bools:
         """The lists in which one item was preferred to another."""
-        return (self.count(self.clicked) > 0) & (self.count(self.positions > 0) > 1)
+        chosen = self.count(self.clicked | self.viewed)
+        return (chosen > 0) & (self.count(self.positions > 0) > 1)
+
+    @cached_property
+    def ranked(self) -> Bools:
+        """The instructive lists whose order was a ranker's: not the caller's, nor chance's."""
+        return self.instructive & self.reordered & ~self.randomised
 
     def select(self, lists: Bools) -> "Lessons":
         if lists.all():
@@ -71,14 +78,19 @@ class Lessons:
         chosen[by_luck[np.cumsum(sizes) - sizes >= rows]] = False
         return self.select(chosen)
 
+    def interest(self) -> Doubles:
+        """What each row is worth, bookings aside."""
+        return np.where(self.clicked, 1.0, VIEW_GAIN * self.viewed)
+
     def gains(self) -> Doubles:
         """What each row is worth. A click too recent to have a booking gets the usual share."""
         settled = np.repeat(self.settled, self.lengths)
         usual = (self.booked & settled).sum() / max((self.clicked & settled).sum(), 1)
         bookings = np.where(settled | self.booked, self.booked, usual * self.clicked)
         # Several clicks on one list are not several visitors' opinions.
-        crowding = np.repeat(np.maximum(self.count(self.clicked), 1) ** 0.5, self.lengths)
-        return np.asarray((self.clicked + BOOKING_BONUS * bookings) / crowding)
+        interest = self.interest()
+        crowding = np.maximum(np.add.reduceat(interest, self.offsets[:-1]), 1) ** 0.5
+        return np.asarray((interest + BOOKING_BONUS * bookings) / np.repeat(crowding, self.lengths))
 
     def log_exposure(self, curve: Floats) -> Doubles:
         """The log of each row's chance of being looked at."""
@@ -112,6 +124,7 @@ def learn_from(searches: Searches, describer: Describer, schedule: Schedule, see
         features=features,
         positions=positions,
         propensities=outcomes["propensity"].to_numpy(),
+        viewed=_viewed(searches)[rows] & (positions > 0),
         clicked=(outcomes["clicked"].to_numpy() & (positions > 0)) | booked,
         booked=booked,
         lengths=lengths,
@@ -120,6 +133,29 @@ def learn_from(searches: Searches, describer: Describer, schedule: Schedule, see
         reordered=reordered | randomised,
         luck=draw(visitors[taught], seed + 2**32),
     )
+
+
+def _viewed(searches: Searches) -> Bools:
+    """Whether each impression was viewed while its list was the latest of the session.
+
+    Such a view follows the list, so it is never among the list's own features.
+    """
+    moment = ("session_id", *WHEN)
+    views = searches.actions.filter(pl.col("action") == "view").select(*moment, "item_id")
+    viewed = np.zeros(searches.impressions.height, bool)
+    if not views.height:
+        return viewed
+    lists = searches.lists.select(*moment, list=pl.int_range(pl.len(), dtype=pl.Int32))
+    seen = (
+        pl.concat([lists, views], how="diagonal")
+        .drop_nulls("session_id")
+        .sort(*moment, maintain_order=True)
+        .select(pl.col("list").forward_fill().over("session_id"), "item_id")
+        .drop_nulls()
+    )
+    shown = searches.impressions.select("item_id").with_columns(list=searches.list_rows)
+    viewed[shown.with_row_index().join(seen, on=seen.columns, how="semi")["index"]] = True
+    return viewed
 
 
 def _replay(

@@ -45,6 +45,11 @@ class Plan:
     bias: Floats
     settings: TrainSettings
 
+    @property
+    def corrected(self) -> bool:
+        """Whether position is taken out of the clicks."""
+        return bool((self.bias < 1).any())
+
     def tally(self, searches: Searches, bookings: pl.DataFrame | None) -> pl.DataFrame:
         """The item statistics of a part of the log. ``Counts.of`` adds the parts up."""
         curve = self.examination if self.settings.correct_position else FLAT
