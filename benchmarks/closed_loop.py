@@ -1,11 +1,12 @@
 """Four claims about policies, put to the simulated market through serve, log and train.
 
-    python -m benchmarks.closed_loop [revenue] [position] [kept] [exploration] [intervals]
+    python -m benchmarks.closed_loop [revenue] [position] [exploration] [intervals]
 
 Every figure is the planted expectation for the lists served, not a count of noisy clicks.
 """
 
 import argparse
+import json
 import logging
 import sys
 import tempfile
@@ -22,8 +23,9 @@ from benchmarks.harness import print_table
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
 
-ROUNDS, KEPT_ROUNDS = 5, 2
+ROUNDS = 5
 LOW_POSITION = 20
+SEEDS = {"revenue": 20, "position": 10, "exploration": 15, "intervals": 10}
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
 
@@ -36,36 +38,32 @@ def share_of_ideal(served: list[Served]) -> float:
 
 def position(folder: Path, seed: int) -> Figures:
     """Each model learns only from the log of the one before, so more data cannot hide a decay."""
-    found: Figures = {}
-    curves = {}
-    for name, corrected in (("Corrected", True), ("Uncorrected", False)):
-        site = Site(folder / name, seed)
-        log, found[name] = site.past.searches, {}
-        for round_ in range(ROUNDS + 1):
-            model = site.train(log, correct_position=corrected)
-            log, served = site.serve(model, 1_500, days=7)
-            found[name][f"Round {round_}"] = share_of_ideal(served)
-            if corrected:
-                planted = site.market.truth.examination[LOW_POSITION - 1]
-                curves[f"Round {round_}"] = model.ranker.examination[LOW_POSITION - 1] / planted
-    found["Difference"] = _less(found["Corrected"], found["Uncorrected"])
-    for row in found.values():
-        row["Round 5 less 1"] = row["Round 5"] - row["Round 1"]
-    return found | {f"Attention at {LOW_POSITION}, fitted / planted": curves}
+    return _retrained(folder, seed, logs_read=1)
 
 
 def kept(folder: Path, seed: int) -> Figures:
     """As ``position``, for a site that keeps its logs and trains on them all."""
+    return _retrained(folder, seed, logs_read=ROUNDS + 1)
+
+
+def _retrained(folder: Path, seed: int, logs_read: int) -> Figures:
     found: Figures = defaultdict(dict)
+    curves = {}
     for name, corrected in (("Corrected", True), ("Uncorrected", False)):
-        site = Site(folder / name, seed)
+        site, row = Site(folder / name, seed), found[name]
         logs = [site.past.searches]
-        for round_ in range(KEPT_ROUNDS + 1):
-            log, served = site.serve(site.train(*logs, correct_position=corrected), 1_500, days=7)
+        for round_ in range(ROUNDS + 1):
+            model = site.train(*logs[-logs_read:], correct_position=corrected)
+            log, served = site.serve(model, 1_500, days=7)
             logs.append(log)
-            found[name][f"Round {round_}"] = share_of_ideal(served)
+            row[f"Round {round_}"] = share_of_ideal(served)
+            if corrected:
+                planted = site.market.truth.examination[LOW_POSITION - 1]
+                curves[f"Round {round_}"] = model.ranker.examination[LOW_POSITION - 1] / planted
+        row["Mean of 1 to 5"] = np.mean(list(row.values())[1:])
+        row["Round 5 less 1"] = row["Round 5"] - row["Round 1"]
     found["Difference"] = _less(found["Corrected"], found["Uncorrected"])
-    return found
+    return found | {f"Attention at {LOW_POSITION}, fitted / planted": curves}
 
 
 def exploration(folder: Path, seed: int) -> Figures:
@@ -142,19 +140,20 @@ def print_figures(by_seed: list[Figures]) -> None:
 
 
 def main() -> None:
-    claims = {claim.__name__: claim for claim in (revenue, position, kept, exploration, intervals)}
+    claims = {claim.__name__: claim for claim in (revenue, position, exploration, intervals)}
     parser = argparse.ArgumentParser()
     parser.add_argument("claims", nargs="*", help=f"of {', '.join(claims)}; by default all")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, help=f"by default {SEEDS}")
+    parser.add_argument("--first-seed", type=int, default=0, help="100 or more while developing")
     arguments = parser.parse_args()
     notices.setLevel(logging.ERROR)
     for name in arguments.claims or claims:
-        by_seed = []
-        for seed in range(arguments.seeds):
+        by_seed, seeds = [], arguments.seeds or SEEDS[name]
+        for seed in range(arguments.first_seed, arguments.first_seed + seeds):
             with tempfile.TemporaryDirectory() as folder:
                 by_seed.append(claims[name](Path(folder), seed))
-            print(f"{name}: seed {seed} done", file=sys.stderr)
-        print(f"\n{name}, simulated, {arguments.seeds} seeds\n")
+            print(f"{name}: seed {seed}: {json.dumps(by_seed[-1], default=float)}", file=sys.stderr)
+        print(f"\n{name}, simulated, {seeds} seeds\n")
         print_figures(by_seed)
 
 

@@ -13,7 +13,7 @@ from tripfit.evaluation.offpolicy import estimate_policy
 from tripfit.market.policy import Policy
 from tripfit.service.settings import Arm
 
-RUNS_A_SEED, SESSIONS = 20, 600
+RUNS_A_SEED, SESSIONS = 10, 600
 EXPLORING = Policy(max_relevance_loss=0.1, seek_revenue=False, exploration=0.5)
 ARMS = {
     "control": Arm(policy=EXPLORING),
