@@ -1,6 +1,6 @@
 """Four claims about policies, put to the simulated market through serve, log and train.
 
-    python -m benchmarks.closed_loop [revenue] [position] [exploration] [intervals]
+    python -m benchmarks.closed_loop [revenue] [position] [kept] [exploration] [intervals]
 
 Every figure is the planted expectation for the lists served, not a count of noisy clicks.
 """
@@ -20,12 +20,13 @@ from benchmarks.closed_loop_intervals import intervals
 from benchmarks.closed_loop_revenue import revenue
 from benchmarks.closed_loop_site import Figures, Served, Site
 from benchmarks.harness import print_table
+from tripfit.kernels.threads import limit_threads
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
 
 ROUNDS = 5
 LOW_POSITION = 20
-SEEDS = {"revenue": 20, "position": 10, "exploration": 15, "intervals": 10}
+SEEDS = {"revenue": 20, "position": 10, "kept": 10, "exploration": 15, "intervals": 10}
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
 
@@ -51,9 +52,10 @@ def _retrained(folder: Path, seed: int, logs_read: int) -> Figures:
     curves = {}
     for name, corrected in (("Corrected", True), ("Uncorrected", False)):
         site, row = Site(folder / name, seed), found[name]
-        logs = [site.past.searches]
+        logs, model = [site.past.searches], site.first_model(corrected)
         for round_ in range(ROUNDS + 1):
-            model = site.train(*logs[-logs_read:], correct_position=corrected)
+            if round_:
+                model = site.train(*logs[-logs_read:], correct_position=corrected)
             log, served = site.serve(model, 1_500, days=7)
             logs.append(log)
             row[f"Round {round_}"] = share_of_ideal(served)
@@ -70,11 +72,11 @@ def exploration(folder: Path, seed: int) -> Figures:
     """New items arrive, and the site retrains every day on all of its logs."""
     probes = _Probes(Site(folder / "probes", seed))
     found: Figures = defaultdict(dict)
-    clicks, attention, first = defaultdict(float), defaultdict(float), None
+    clicks, attention = defaultdict(float), defaultdict(float)
     for name, policy in (("Exploring", EXPLORING), ("Not exploring", Policy())):
         site = Site(folder / name, seed)
         logs = [site.past.searches]
-        model = first = first or site.train(*logs)
+        model = site.first_model()
         new, curve = set(site.market.add_items(NEW_ITEMS)), site.market.truth.examination
         for day in range(1, ROUNDS + 1):
             log, served = site.serve(model, 150, days=1, policy=policy)
@@ -140,17 +142,18 @@ def print_figures(by_seed: list[Figures]) -> None:
 
 
 def main() -> None:
-    claims = {claim.__name__: claim for claim in (revenue, position, exploration, intervals)}
+    claims = {claim.__name__: claim for claim in (revenue, position, kept, exploration, intervals)}
     parser = argparse.ArgumentParser()
     parser.add_argument("claims", nargs="*", help=f"of {', '.join(claims)}; by default all")
     parser.add_argument("--seeds", type=int, help=f"by default {SEEDS}")
     parser.add_argument("--first-seed", type=int, default=0, help="100 or more while developing")
+    parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     notices.setLevel(logging.ERROR)
     for name in arguments.claims or claims:
         by_seed, seeds = [], arguments.seeds or SEEDS[name]
         for seed in range(arguments.first_seed, arguments.first_seed + seeds):
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder, limit_threads(arguments.threads):
                 by_seed.append(claims[name](Path(folder), seed))
             print(f"{name}: seed {seed}: {json.dumps(by_seed[-1], default=float)}", file=sys.stderr)
         print(f"\n{name}, simulated, {seeds} seeds\n")

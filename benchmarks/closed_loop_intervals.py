@@ -35,7 +35,7 @@ def intervals(folder: Path, seed: int) -> Figures:
     from the revenue arm, which does not explore, by the position model.
     """
     site = Site(folder, seed)
-    model = site.train(site.past.searches)
+    model = site.first_model()
     found, everything, alarms = defaultdict(list), [], []
     for run in range(RUNS_A_SEED):
         log, served = site.serve(model, SESSIONS, days=0.1, arms=ARMS, experiment=f"{seed} {run}")

@@ -22,7 +22,7 @@ Keys = list[np.ndarray]
 
 def revenue(folder: Path, seed: int) -> Figures:
     site = Site(folder, seed)
-    own_log, _ = site.serve(site.train(site.past.searches), 1_000, days=7)
+    own_log, _ = site.serve(site.first_model(), 1_000, days=7)
     model = site.train(site.past.searches, own_log)
     before = _scored(model, own_log)
     # What an average click earned in the week before.

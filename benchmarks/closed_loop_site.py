@@ -23,6 +23,8 @@ PAST_SESSIONS = 1_500
 #: Row → column → one seed's figure.
 Figures = dict[str, dict[str, float]]
 
+_FIRST_MODELS: dict[tuple[int, bool], Model] = {}
+
 
 @dataclass(frozen=True)
 class Served:
@@ -54,6 +56,13 @@ class Site:
         )
         self._seed = seed
         self._logs = (folder / f"log-{number}" for number in count())
+
+    def first_model(self, corrected: bool = True) -> Model:
+        """What the past log teaches. Ask before the market moves: every claim shares it."""
+        key = self._seed, corrected
+        if key not in _FIRST_MODELS:
+            _FIRST_MODELS[key] = self.train(self.past.searches, correct_position=corrected)
+        return _FIRST_MODELS[key]
 
     def train(self, *searches: Path, **options: object) -> Model:
         return tripfit.train(
