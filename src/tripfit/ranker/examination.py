@@ -56,7 +56,7 @@ def positions_differ(lessons: Lessons) -> bool:
 
 
 def fit_examination(lessons: Lessons, columns: dict[str, Column]) -> Floats:
-    """Estimate the curve from lists that had a click.
+    """Estimate the curve from lists that had a click or a view.
 
     Where the two positions are one, whatever the caller's order knows and the features do not is
     put down to position, so the curve errs on the steep side.
