@@ -13,7 +13,7 @@ from tripfit.evaluation.offpolicy import estimate_policy
 from tripfit.market.policy import Policy
 from tripfit.service.settings import Arm
 
-RUNS_A_SEED, SESSIONS = 20, 600
+RUNS_A_SEED, SESSIONS = 10, 600
 EXPLORING = Policy(max_relevance_loss=0.1, seek_revenue=False, exploration=0.5)
 ARMS = {
     "control": Arm(policy=EXPLORING),
@@ -35,7 +35,7 @@ def intervals(folder: Path, seed: int) -> Figures:
     from the revenue arm, which does not explore, by the position model.
     """
     site = Site(folder, seed)
-    model = site.train(site.past.searches)
+    model = site.first_model()
     found, everything, alarms = defaultdict(list), [], []
     for run in range(RUNS_A_SEED):
         log, served = site.serve(model, SESSIONS, days=0.1, arms=ARMS, experiment=f"{seed} {run}")
