@@ -160,3 +160,13 @@ def test_an_old_ranking_with_no_merit_does_no_harm(monkeypatch):
     following = nearness(fit(log))
     monkeypatch.setattr(precedent, "MAX_WEIGHT", 0.0)
     assert following > nearness(fit(log)) - 0.02
+
+
+@pytest.mark.parametrize(
+    "mark", [{"lists": pl.lit(True).alias("steered")}, {"impressions": pl.lit(0.5).alias("propensity")}]
+)
+def test_an_order_that_a_policy_chose_is_not_followed(monkeypatch, mark):
+    log = changed(noisy_site(TRAITS_MERIT + pl.col("price").log(), lists=400), **mark)
+    scores = fit(log).score_searches(log, None)["score"]
+    monkeypatch.setattr(precedent, "MAX_WEIGHT", 0.0)
+    assert scores.equals(fit(log).score_searches(log, None)["score"])

@@ -152,3 +152,15 @@ def test_a_log_of_format_1_still_reads_and_restarts(start, log, clock, caplog):
     assert "sim-i00000" not in [item.item_id for item in recommend(engine, k=500).items]
     kept = logged.bookings.filter(~pl.col("cancelled"))["user_id"][0]
     assert engine.budget(kept).n_bookings > start(log=log.parent / "empty").budget(kept).n_bookings
+
+
+def test_the_log_says_which_lists_a_policy_steered(start, items, log):
+    backwards = [replace(item, margin=10.0**place) for place, item in enumerate(items)]
+    alike = [replace(item, margin=0.0) for item in items]
+    rank(start(), backwards, "plain")
+    engine = start(policy=Policy(max_relevance_loss=0.5))
+    rank(engine, backwards, "moved")
+    rank(engine, alike, "unmoved")
+    lists = read_service_log(log).searches.lists
+    steered = dict(lists["session_id", "steered"].rows())
+    assert steered == {"plain": None, "moved": True, "unmoved": False}

@@ -70,6 +70,8 @@ class ListServed(Record, tag="list", kw_only=True):
     shown: list[int]
     #: The chance of each of ``shown`` being where it was. Absent where all are 1.
     propensities: list[float] | None = None
+    #: Whether a policy moved items from the order of score. Absent where there was no policy.
+    steered: bool | None = None
 
 
 class EventsReceived(Record, tag="events", kw_only=True):

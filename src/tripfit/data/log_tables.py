@@ -13,7 +13,10 @@ from tripfit.data.messages import MAX_ATTRIBUTES, Attributes, Event, as_text
 from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, TIMESTAMP
 from tripfit.progress import notices
 
-_LIST_FIELDS = ("list_id", "session_id", "user_id", "timestamp", "step", "check_in", "sort", "arm")
+_LIST_FIELDS = (
+    *("list_id", "session_id", "user_id", "timestamp", "step"),
+    *("check_in", "sort", "steered", "arm"),
+)
 _ITEM_FIELDS = ("item_id", "price", "days", "margin", "bid", "supplier_id")
 
 

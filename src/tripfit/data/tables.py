@@ -66,6 +66,7 @@ LISTS = pl.Schema(
         "check_in": pl.Date(),
         "sort": pl.String(),  # the visitor's own order, if they chose one
         "randomised": pl.Boolean(),  # shown in random order
+        "steered": pl.Boolean(),  # a policy moved its items from the order of score
         "arm": pl.String(),  # of an online experiment
         "nightly": pl.Boolean(),  # its prices are for one night, not for the trip
         "labelled": pl.Boolean(),  # its clicks are known

@@ -52,6 +52,8 @@ class RankedList(Struct, gc=False):
     #: For each of ``items``, the chance that it had of its place, unless all are 1.
     propensities: list[float] | None = None
     fallback: str | None = None
+    #: Whether the policy, if there is one, moved items from the order of score.
+    steered: bool | None = None
     #: What ``pack_list`` would give, where scoring has made it already.
     packed: bytes | None = None
 
@@ -103,7 +105,7 @@ def rank_lists(
             yield RankedList([], [], [], fallback=NOTHING_ELIGIBLE)
             continue
         rows = slice(stop, stop := stop + len(items))
-        own, propensities = values[rows], None
+        own, propensities, steered = values[rows], None, None
         if live.request.sort:
             shown = list(range(len(items)))
         elif scores is None:
@@ -112,6 +114,7 @@ def rank_lists(
             candidates = listed.candidates(items, Scores._make(column[rows] for column in scores))
             arranged = arrange(policy, candidates, ranker.examination, next_seed())
             shown = arranged.order.tolist()
+            steered = shown != by_score(own).tolist()
             propensities = arranged.propensity.tolist() if policy.exploration else None
 
         score = own.tolist()
@@ -122,7 +125,7 @@ def rank_lists(
         if live.request.explain:
             _explain(ranked, shown, ranker.explain_list(live.request, live.history, recommender))
         packed = live.packed if len(items) <= MAX_SHOWN else None
-        yield RankedList(ranked, items, shown, propensities, fallback, packed)
+        yield RankedList(ranked, items, shown, propensities, fallback, steered, packed)
 
 
 def _explain(ranked: list[RankedItem], shown: list[int], explanation: Explanation) -> None:
@@ -154,11 +157,12 @@ def recommend_list(
     best = recommender.shortlist(request.user_id, events, size, filters, request.explain)
     if not best.item_ids:
         return RankedList([], [], [], fallback=NOTHING_ELIGIBLE)
-    order, propensities = list(range(len(best.item_ids))), None
+    order, propensities, steered = list(range(len(best.item_ids))), None, None
     if not policy.is_plain:
         columns = {name: getattr(best, name, None) for name in Candidates.__struct_fields__}
         arranged = arrange(policy, Candidates(**columns), examination, seed, request.k)  # type: ignore[arg-type]
         order = arranged.order.tolist()
+        steered = order != list(range(len(order)))
         propensities = arranged.propensity.tolist() if policy.exploration else None
 
     score = best.score.tolist()
@@ -190,4 +194,4 @@ def recommend_list(
         for row in places
     ]
     shown = [places[row] for row in order]
-    return RankedList(ranked, candidates, shown, propensities, best.fallback)
+    return RankedList(ranked, candidates, shown, propensities, best.fallback, steered)

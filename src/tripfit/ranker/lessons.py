@@ -41,6 +41,7 @@ class Lessons:
     lengths: Longs
     settled: Bools
     randomised: Bools
+    steered: Bools  # by a policy, which sought something other than relevance
     reordered: Bools  # shown in another order than the caller's, or the caller had none
     luck: Doubles  # uniform in [0, 1), and the same for all lists of a visitor
 
@@ -60,8 +61,11 @@ class Lessons:
 
     @cached_property
     def ranked(self) -> Bools:
-        """The instructive lists whose order was a ranker's: not the caller's, nor chance's."""
-        return self.instructive & self.reordered & ~self.randomised
+        """Instructive lists whose order was a ranker's: not the caller's, chance's or a policy's.
+
+        Following a policy's order would turn its lifts into relevance, more with each retraining.
+        """
+        return self.instructive & self.reordered & ~self.randomised & ~self.steered
 
     def select(self, lists: Bools) -> "Lessons":
         if lists.all():
@@ -119,6 +123,10 @@ def learn_from(searches: Searches, describer: Describer, schedule: Schedule, see
     of_order = [at for at, column in enumerate(describer.columns) if column.term == "order"]
     features[np.ix_(shuffled, np.array(of_order, np.int64))] = np.nan
 
+    # Where the log does not say, a list that was left to chance in any part was exploring.
+    drawn = np.minimum.reduceat(outcomes["propensity"].to_numpy(), offsets_of(lengths)[:-1]) < 1
+    steered = searches.lists["steered"].filter(taught).fill_null(pl.Series(drawn)).to_numpy()
+
     booked = outcomes["booked"].to_numpy() & (positions > 0)
     return Lessons(
         features=features,
@@ -130,6 +138,7 @@ def learn_from(searches: Searches, describer: Describer, schedule: Schedule, see
         lengths=lengths,
         settled=searches.lists["settled"].fill_null(True).to_numpy()[taught],
         randomised=randomised,
+        steered=steered,
         reordered=reordered | randomised,
         luck=draw(visitors[taught], seed + 2**32),
     )

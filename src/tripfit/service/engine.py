@@ -309,6 +309,7 @@ def _note(
         items=ranked.candidates,
         shown=ranked.shown,
         propensities=ranked.propensities,
+        steered=ranked.steered,
     )
     draft.add(served)
     return served
