@@ -26,7 +26,7 @@ from tripfit.progress import notices
 
 ROUNDS = 5
 LOW_POSITION = 20
-SEEDS = {"revenue": 20, "position": 10, "kept": 10, "exploration": 15, "intervals": 10}
+SEEDS = {"revenue": 20, "position": 10, "kept": 5, "exploration": 15, "intervals": 10}
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
 
