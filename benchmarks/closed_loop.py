@@ -1,6 +1,6 @@
 """Four claims about policies, put to the simulated market through serve, log and train.
 
-    python -m benchmarks.closed_loop [revenue] [position] [kept] [exploration] [intervals]
+    python -m benchmarks.closed_loop [revenue] [position] [kept] [exploration] [intervals] [alarms]
 
 Every figure is the planted expectation for the lists served, not a count of noisy clicks.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import t
 
+from benchmarks.closed_loop_alarms import alarms
 from benchmarks.closed_loop_intervals import intervals
 from benchmarks.closed_loop_revenue import revenue
 from benchmarks.closed_loop_site import Figures, Served, Site
@@ -26,7 +27,7 @@ from tripfit.progress import notices
 
 ROUNDS = 5
 LOW_POSITION = 20
-SEEDS = {"revenue": 20, "position": 10, "kept": 5, "exploration": 15, "intervals": 10}
+SEEDS = {"revenue": 60, "position": 10, "kept": 5, "exploration": 15, "intervals": 10, "alarms": 10}
 EXPLORING = Policy(max_relevance_loss=0.05, seek_revenue=False, exploration=0.5)
 NEW_ITEMS, GOOD_ITEMS = 40, 10
 
@@ -72,7 +73,7 @@ def exploration(folder: Path, seed: int) -> Figures:
     """New items arrive, and the site retrains every day on all of its logs."""
     probes = _Probes(Site(folder / "probes", seed))
     found: Figures = defaultdict(dict)
-    clicks, attention = defaultdict(float), defaultdict(float)
+    clicks, attention, poor = (defaultdict(float) for _ in range(3))
     for name, policy in (("Exploring", EXPLORING), ("Not exploring", Policy())):
         site = Site(folder / name, seed)
         logs = [site.past.searches]
@@ -82,11 +83,13 @@ def exploration(folder: Path, seed: int) -> Figures:
             log, served = site.serve(model, 150, days=1, policy=policy)
             logs.append(log)
             model = site.train(*logs)
-            found[name][f"Day {day}"] = probes.attention_found(model)
+            found[name][f"Day {day}"], of_poor = probes.attention_found(model)
+            poor[name] += of_poor / ROUNDS
             clicks[name] += sum(each.clicks() for each in served)
             for each in served:
                 attention[name] += curve[: len(each.shown)] @ [id_ in new for id_ in each.shown]
         found[name]["Mean"] = np.mean(list(found[name].values()))
+        found[name]["The poorest, mean"] = poor[name]
     found["Difference"] = _less(found["Exploring"], found["Not exploring"])
     for label, totals in (("Clicks", clicks), ("New items' attention", attention)):
         found["Difference"][label] = totals["Exploring"] / totals["Not exploring"] - 1
@@ -94,7 +97,7 @@ def exploration(folder: Path, seed: int) -> Figures:
 
 
 class _Probes:
-    """Fixed lists, never logged, on which to see where a model puts the good new items."""
+    """Fixed lists, never logged, on which to see where a model puts the new items."""
 
     def __init__(self, site: Site) -> None:
         new = site.market.add_items(NEW_ITEMS)
@@ -106,16 +109,17 @@ class _Probes:
             for item, planted in zip(visit.request.items, visit.relevance, strict=True):
                 relevance[item.item_id].append(planted)
         seen = sorted(relevance.keys() & new, key=lambda id_: -np.mean(relevance[id_]))
-        self._good = set(seen[:GOOD_ITEMS])
+        self._groups = set(seen[:GOOD_ITEMS]), set(seen[-GOOD_ITEMS:])
 
-    def attention_found(self, model) -> float:
-        """The good new items' planted clicks, as a share of theirs in the ideal order."""
-        got = ideal = 0.0
+    def attention_found(self, model) -> np.ndarray:
+        """The best and the poorest new items' planted clicks, against theirs in the ideal order."""
+        got, ideal = np.zeros((2, 2))
         for visit in self._visits:
-            good = np.array([item.item_id in self._good for item in visit.request.items])
-            if good.any():
+            items = visit.request.items
+            among = np.array([[item.item_id in group for group in self._groups] for item in items])
+            if among.any():
                 score = model.ranker.score_list(visit.request, b"", model.recommender).score
-                curve, clicks = self._curve[: len(good)], good * visit.relevance
+                curve, clicks = self._curve[: len(items)], among * visit.relevance[:, None]
                 got += curve @ clicks[np.argsort(-score)]
                 ideal += curve @ clicks[np.argsort(-visit.relevance)]
         return got / ideal
@@ -142,7 +146,9 @@ def print_figures(by_seed: list[Figures]) -> None:
 
 
 def main() -> None:
-    claims = {claim.__name__: claim for claim in (revenue, position, kept, exploration, intervals)}
+    claims = {
+        claim.__name__: claim for claim in (revenue, position, kept, exploration, intervals, alarms)
+    }
     parser = argparse.ArgumentParser()
     parser.add_argument("claims", nargs="*", help=f"of {', '.join(claims)}; by default all")
     parser.add_argument("--seeds", type=int, help=f"by default {SEEDS}")

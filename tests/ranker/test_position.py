@@ -163,7 +163,8 @@ def test_an_old_ranking_with_no_merit_does_no_harm(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "mark", [{"lists": pl.lit(True).alias("steered")}, {"impressions": pl.lit(0.5).alias("propensity")}]
+    "mark",
+    [{"lists": pl.lit(True).alias("steered")}, {"impressions": pl.lit(0.5).alias("propensity")}],
 )
 def test_an_order_that_a_policy_chose_is_not_followed(monkeypatch, mark):
     log = changed(noisy_site(TRAITS_MERIT + pl.col("price").log(), lists=400), **mark)

@@ -14,6 +14,7 @@ from tests.service.helpers import at, event, rank, recommend
 from tripfit.data.log_reader import is_service_log, read_service_log
 from tripfit.data.searches import read_searches
 from tripfit.errors import DataError
+from tripfit.market.policy import Policy
 from tripfit.settings import ReadSettings
 
 
