@@ -119,7 +119,11 @@ class Place(NamedTuple):
 
     @property
     def list_id(self) -> str:
-        return f"{self.writer}-{self.file}-{self.offset}"
+        return self.list_id_after(0)
+
+    def list_id_after(self, skipped: int) -> str:
+        """The id of a list that begins so many bytes further on."""
+        return f"{self.writer}-{self.file}-{self.offset + skipped}"
 
 
 def identity(event: Event) -> str | None:

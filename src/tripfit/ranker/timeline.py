@@ -79,8 +79,12 @@ DAY = 86_400 * SECOND
 SESSION_KEYS = 2**31 - 1
 
 _pack_record = struct.Struct("<qddiiqihh").pack
-_pack_item = struct.Struct("<qddi20x").pack
+_pack_item = struct.Struct("<8sddi20x").pack
 _FIRST_DAY = EPOCH.toordinal()
+#: The packed keys of the first items seen, which are mostly those seen most. Looking one up takes
+#: a third of the time of making it. None is evicted, so a large catalogue causes no churn.
+_item_keys: dict[str, bytes] = {}
+_KEYS_KEPT = 2**15
 
 
 class LiveList(Struct, gc=False):
@@ -121,7 +125,7 @@ def _pack_placed(request: RankRequest, items: Iterable[tuple[int, Item]]) -> byt
     """A list's own record, then those of some items, each with its place in the caller's order."""
     records = [
         _pack_item(
-            stable_key(item.item_id),
+            _item_keys.get(item.item_id) or _item_key(item.item_id),
             nan if item.price is None else item.price,
             nan if item.days is None else item.days,
             place,
@@ -141,6 +145,13 @@ def _pack_placed(request: RankRequest, items: Iterable[tuple[int, Item]]) -> byt
         bool(request.sort),
     )
     return head + b"".join(records)
+
+
+def _item_key(item_id: str) -> bytes:
+    key = stable_key(item_id).to_bytes(8, "little")
+    if len(_item_keys) < _KEYS_KEPT:
+        _item_keys[item_id] = key
+    return key
 
 
 def _session_key(session_id: str | None) -> int:

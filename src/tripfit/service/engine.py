@@ -39,7 +39,7 @@ from tripfit.service.log_writer import Draft, LogWriter, claim_folder
 from tripfit.service.metrics import Tally
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import Snapshots
-from tripfit.service.state import State, history, latest_time
+from tripfit.service.state import State, delay_after, history
 
 #: A list with no timestamp follows all its visitor's events, even from a clock this far ahead.
 CLOCK_SKEW = 86_400 * 10**6  # µs
@@ -134,7 +134,7 @@ class Engine:
         """The best of the whole catalogue, by the visitor's bookings and session."""
         now = self._tick()
         draft = self.log.draft(now)
-        list_id = draft.place.list_id
+        list_id = draft.next_id()
         session_id, seconds = request.session_id, now.timestamp()
         user_id = request.user_id or self.state.user_of(session_id, seconds)
         folders = self.state.folders(session_id, user_id, seconds)
@@ -154,7 +154,7 @@ class Engine:
             session_id=session_id or "",
             items=ranked.candidates,
             user_id=user_id,
-            timestamp=now + _delay(folders, microseconds(now)) * MICROSECOND,
+            timestamp=now + delay_after(folders, microseconds(now), CLOCK_SKEW) * MICROSECOND,
             check_in=request.check_in,
             context={"destination": request.destination} if request.destination else None,
         )
@@ -217,7 +217,7 @@ class Engine:
             users.add(user_id)
             if (timestamp := request.timestamp) is None:
                 folders = state.folders(session_id, user_id, seconds)
-                delay = _delay(folders, time)
+                delay = delay_after(folders, time, CLOCK_SKEW)
                 timestamp = now + delay * MICROSECOND if delay else now
                 until = store.moment(time + delay, request.step)
             else:
@@ -245,7 +245,7 @@ class Engine:
                 model.recommender,
                 list(lists.values()),
                 policy,
-                lambda: stable_key(draft.place.list_id),
+                lambda: stable_key(draft.next_id()),
                 model.listed,
             )
             for (number, live), ranked in zip(lists.items(), ordered, strict=True):
@@ -295,7 +295,7 @@ def _note(
     """Add a list's record to the draft."""
     served = ListServed(
         at=now,
-        list_id=draft.place.list_id,
+        list_id=draft.next_id(),
         route=route,
         session_id=request.session_id or None,
         user_id=request.user_id,
@@ -313,8 +313,3 @@ def _note(
     )
     draft.add(served)
     return served
-
-
-def _delay(folders: list[store.Folder], time: int) -> int:
-    """The microseconds by which a list at ``time`` must wait to follow all in the folders."""
-    return max(latest_time(folders, time + CLOCK_SKEW) + 1 - time, 0)

@@ -32,13 +32,11 @@ class Draft:
 
     def __init__(self, start: Place) -> None:
         self.lines = bytearray()
-        self._start = start
+        self.start = start
 
-    @property
-    def place(self) -> Place:
-        """Where the next record will stand."""
-        writer, file, offset = self._start
-        return Place(writer, file, offset + len(self.lines))
+    def next_id(self) -> str:
+        """The id that a list added now must have."""
+        return self.start.list_id_after(len(self.lines))
 
     def add(self, record: Record) -> None:
         _encode_into(record, self.lines, -1)
@@ -76,10 +74,9 @@ class LogWriter:
     def append(self, record: Record) -> Place:
         """Write one record, and say where it stands."""
         draft = self.draft(record.at)
-        place = draft.place
         draft.add(record)
         self.write(draft)
-        return place
+        return draft.start
 
     def write(self, draft: Draft) -> None:
         """Write all its lines, or leave the file as it was and raise ``Unavailable``."""

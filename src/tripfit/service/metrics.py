@@ -3,7 +3,7 @@
 import os
 import time
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
@@ -47,14 +47,15 @@ class Tally:
 
     def __init__(self) -> None:
         #: By a family's name and its label values.
-        self.counts = Counter[tuple[str, ...]](
-            {("fallbacks", cause): 0 for cause in ("degraded", "empty", "no_ranker", "cold_start")}
-        )
+        self.counts: dict[tuple[str, ...], int] = defaultdict(int)
+        for cause in ("degraded", "empty", "no_ranker", "cold_start"):
+            self.counts["fallbacks", cause] = 0
+        self._statuses: dict[tuple[str, int], int] = defaultdict(int)
         self._buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(LATENCY_BOUNDS) + 1))
         self._seconds: dict[str, float] = defaultdict(float)
 
     def answered(self, route: str, status: int, seconds: float) -> None:
-        self.counts["requests", route, str(status)] += 1
+        self._statuses[route, status] += 1
         self._buckets[route][bisect_left(LATENCY_BOUNDS, seconds)] += 1
         self._seconds[route] += seconds
 
@@ -74,6 +75,8 @@ class Tally:
     def samples(self) -> Iterator[Sample]:
         for (family, *labels), count in self.counts.items():
             yield family, "_total", tuple(labels), count
+        for (route, status), count in self._statuses.items():
+            yield "requests", "_total", (route, str(status)), count
         family = "request_duration_seconds"
         for route, buckets in self._buckets.items():
             for bound, count in zip((*LATENCY_BOUNDS, "+Inf"), accumulate(buckets), strict=True):

@@ -203,16 +203,15 @@ def history(folders: Iterable[Folder], until: bytes) -> bytes:
     return b"".join(packed)
 
 
-def latest_time(folders: Iterable[Folder], limit: int) -> int:
-    """The time of the folders' last list or event before ``limit``, or 0."""
-    latest = 0
+def delay_after(folders: Iterable[Folder], time: int, skew: int) -> int:
+    """The microseconds from ``time`` until after the folders' entries, up to ``skew`` ahead."""
+    delay, start = 0, store.moment(time, None)
     for folder in folders:
         for entries in folder.drawers[:LINKS]:
-            for entry in reversed(entries):
-                if (time := store.time_of(entry)) < limit:
-                    latest = max(latest, time)
-                    break
-    return latest
+            if entries and entries[-1] >= start:
+                ahead = (store.time_of(entry) - time for entry in entries)
+                delay = max(delay, *(lead + 1 if lead < skew else 0 for lead in ahead))
+    return delay
 
 
 def _visitor_key(session_id: str | None, user_id: str | None) -> str | None:

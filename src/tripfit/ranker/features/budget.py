@@ -8,6 +8,7 @@ import numpy as np
 from tripfit.budget.belief import EVIDENCE, LENGTH, LEVEL, observe, predictive, price_lift
 from tripfit.data.arrays import Doubles, Longs
 from tripfit.kernels.jit import subroutine
+from tripfit.ranker.features.common import log_one_plus
 from tripfit.ranker.features.tables import NORM, ShelfArrays
 from tripfit.ranker.timeline import Tape
 
@@ -48,7 +49,7 @@ def _norm(shelf: ShelfArrays, shelf_row: int, otherwise: float) -> float:
 @subroutine
 def _log_density(gap: float, spread: _Spread) -> float:
     """Of Student's t with 4 degrees of freedom, but for a constant: people do stray from habit."""
-    return -2.5 * math.log1p(gap * gap / (2 * spread.variance)) - spread.log_deviation
+    return -2.5 * log_one_plus(gap * gap / (2 * spread.variance)) - spread.log_deviation
 
 
 @subroutine
@@ -69,7 +70,7 @@ def add_budget(
     evidence, stranger = evidence_of(touches, shelf, terms), np.zeros(EVIDENCE)
     price, usual_price = _spread(evidence, terms, LEVEL), _spread(stranger, terms, LEVEL)
     days, usual_days = _spread(evidence, terms, LENGTH), _spread(stranger, terms, LENGTH)
-    weight = math.log1p(evidence[0])
+    weight = log_one_plus(evidence[0])
     for index in range(len(rows)):
         row = rows[index]
         row.budget_evidence = weight

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import first_at_least, ratio
+from tripfit.ranker.features.common import first_at_least, log_one_plus, ratio
 from tripfit.ranker.features.tables import (
     BOOKINGS,
     CLICKS,
@@ -122,8 +122,8 @@ def add_popularity(row: Record, own: Doubles, norms: Norms) -> None:
     rate = _rate(own, BOOKINGS, SETTLED_EXPOSURE, prior, ITEM_STRENGTH)
     row.booking_lift = math.log(rate / prior) if prior else 0.0
 
-    row.showings, row.visits = math.log1p(own[SHOWINGS]), math.log1p(own[VISITS])
-    row.sales = math.log1p(own[SALES])
+    row.showings, row.visits = log_one_plus(own[SHOWINGS]), log_one_plus(own[VISITS])
+    row.sales = log_one_plus(own[SALES])
     row.usual_place = ratio(own[PLACES], own[PLACED])
     row.price_over_usual = row.log_price - ratio(own[PRICES], own[PRICED])
     row.price_over_destination = row.log_price - norms.log_price

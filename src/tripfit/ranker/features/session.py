@@ -6,7 +6,7 @@ from tripfit.data.arrays import Longs
 from tripfit.data.messages import NO_TIME
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
-from tripfit.ranker.features.common import log_of, log_seconds, ratio
+from tripfit.ranker.features.common import log_of, log_one_plus, log_seconds, ratio
 from tripfit.ranker.features.history import index_of, items_of
 from tripfit.ranker.features.touches import kind_of
 from tripfit.ranker.timeline import CLICK, DAY, FILTER, SHOWN, SORT, Record, Tape
@@ -63,16 +63,16 @@ def add_touches(rows: Tape, now: Record, touches: Tape) -> None:
         if touch.index < 0:
             continue
         row = rows[touch.index]
-        row.booked = math.log1p(touch.bookings + touch.booked_on_file)
+        row.booked = log_one_plus(touch.bookings + touch.booked_on_file)
         if math.isnan(touch.events_ago):
             continue
         row.touched_ago, row.recency = ago, 1 / (ago + 1)
         row.seconds_since_touch = log_seconds(touch.time, now.time)
         row.seconds_since_click = log_seconds(touch.click_time, now.time)
         row.last_kind_here, row.touched_this_session = touch.last_kind, touch.this_session
-        row.images, row.reads = math.log1p(touch.images), math.log1p(touch.reads)
-        row.clicks, row.searched_for = math.log1p(touch.clicks), touch.searches > 0
-        row.dwell = math.log1p(touch.dwell)
+        row.images, row.reads = log_one_plus(touch.images), log_one_plus(touch.reads)
+        row.clicks, row.searched_for = log_one_plus(touch.clicks), touch.searches > 0
+        row.dwell = log_one_plus(touch.dwell)
         row.reclick_habit = (touch.clicks > 0) * (clicks - clicked) / (clicks + 1)
 
 

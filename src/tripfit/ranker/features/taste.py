@@ -1,6 +1,5 @@
 """How like each item is to the others that the traveller booked, clicked and viewed."""
 
-import math
 
 import numpy as np
 
@@ -8,7 +7,7 @@ from tripfit.data.arrays import Longs
 from tripfit.data.vocabulary import UNKNOWN
 from tripfit.kernels.jit import subroutine
 from tripfit.kernels.vector import set_bits
-from tripfit.ranker.features.common import in_lanes, rows_of
+from tripfit.ranker.features.common import in_lanes, log_one_plus, rows_of
 from tripfit.ranker.features.tables import AffinityArrays, ShelfArrays
 from tripfit.ranker.timeline import Tape
 
@@ -40,7 +39,7 @@ def add_likeness(rows: Tape, touches: Tape, shelf: ShelfArrays, shelf_rows: Long
     for index in range(len(rows)):
         if shelf_rows[index] >= 0:
             rows[index].shared_tags = likeness[index] / (weights[index] + 1)
-            rows[index].known_destination = math.log1p(visits[index])
+            rows[index].known_destination = log_one_plus(visits[index])
 
 
 @subroutine
