@@ -1,6 +1,5 @@
 """How like each item is to the others that the traveller booked, clicked and viewed."""
 
-
 import numpy as np
 
 from tripfit.data.arrays import Longs
