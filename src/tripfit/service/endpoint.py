@@ -1,7 +1,7 @@
 """A route that takes a JSON body, and how its answers and errors look on the wire."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -47,19 +47,22 @@ class Endpoint:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise Refusal(400, f"{error}.") from None
 
-    def replies(self, bodies: list[bytes]) -> list[tuple[int, bytes]]:
+    def replies(self, bodies: list[bytes]) -> Iterator[tuple[int, bytes]]:
         """The status and body of each request's reply. None suffers for another's fault."""
         assert self.in_bulk is not None, "only such an endpoint is offered as a shortcut"
-        replies = []
+        done = 0
         try:
             for answer in self.in_bulk(list(map(self.parse, bodies))):
-                replies.append((200, encode(answer)))  # those before an error stand
+                yield 200, encode(answer)
+                done += 1
         except Exception as error:
-            if len(bodies) == 1:
-                return [((problem := problem_of(error)).status_code, encode(problem))]
-            for body in bodies[len(replies) :]:
-                replies += self.replies([body])
-        return replies
+            if done == len(bodies):  # too late to tell any caller
+                problem_of(error)
+            elif len(bodies) == 1:
+                yield (problem := problem_of(error)).status_code, encode(problem)
+            else:
+                for body in bodies[done:]:
+                    yield from self.replies([body])
 
 
 def headers_of(status: int) -> list[tuple[bytes, bytes]]:

@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -117,18 +118,26 @@ class Engine:
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
         """Re-order a caller's list by what its visitor has done, on today's offers."""
-        return next(self.rank_each([request], degraded))
+        (answer,) = self.rank_each([request], degraded)
+        return answer
 
     def rank_each(
         self, requests: Sequence[RankRequest], degraded: bool = False
     ) -> Iterator[ListAnswer]:
-        """``rank`` for each in turn. Lists of different visitors are scored and logged together."""
+        """``rank`` for each in turn. Lists of different visitors are scored and logged together.
+
+        They are remembered while the answers are on their way, so take all before the next call.
+        """
         done = 0
         while done < len(requests):
             now = self._tick()
-            answers = self._rank_together(self._recall(requests[done:], now), now, degraded)
-            done += len(answers)
-            yield from answers
+            logged = self._rank_together(self._recall(requests[done:], now), now, degraded)
+            done += len(logged)
+            try:
+                yield from starmap(_answer, logged)
+            finally:
+                for served, ranked in logged:
+                    self._remember(served, ranked)
 
     def recommend(self, request: RecommendRequest, degraded: bool = False) -> ListAnswer:
         """The best of the whole catalogue, by the visitor's bookings and session."""
@@ -160,7 +169,8 @@ class Engine:
         )
         served = _note(draft, "recommend", as_ranked, ranked, now, arm, degraded)
         self.log.write(draft)
-        return self._answer(served, ranked)
+        self._remember(served, ranked)
+        return _answer(served, ranked)
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """Keep events. Those with no timestamp happened now, in the order given."""
@@ -235,8 +245,8 @@ class Engine:
 
     def _rank_together(
         self, by_arm: dict[str | None, dict[int, LiveList]], now: datetime, degraded: bool
-    ) -> list[ListAnswer]:
-        """The answers, in order of number. After an error, none of the lists has been served."""
+    ) -> list[tuple[ListServed, RankedList]]:
+        """Rank and log the lists, in order of number. After an error, none is in the log."""
         draft, drafted = self.log.draft(now), {}
         for arm, lists in by_arm.items():
             model, policy, _ = self.contenders[arm]
@@ -254,19 +264,11 @@ class Engine:
                 if model.recommender is None:
                     self._keep_sample(live.request)
         self.log.write(draft)
-        return [self._answer(*drafted[number]) for number in range(len(drafted))]
+        return [drafted[number] for number in range(len(drafted))]
 
-    def _answer(self, served: ListServed, ranked: RankedList) -> ListAnswer:
-        """Remember a list that is in the log, and reply with it."""
+    def _remember(self, served: ListServed, ranked: RankedList) -> None:
         self.state.add_list(served, ranked.packed)
         self.tally.served(ranked, served.arm, served.degraded)
-        return ListAnswer(
-            list_id=served.list_id,
-            items=ranked.items,
-            degraded=served.degraded,
-            fallback=ranked.fallback,
-            arm=served.arm,
-        )
 
     def _keep_sample(self, request: RankRequest) -> None:
         destination = request.context.get("destination") if request.context else None
@@ -281,6 +283,16 @@ class Engine:
         now = max(self.clock(), self._last + MICROSECOND)
         self._last = now if microseconds <= 1 else now + (microseconds - 1) * MICROSECOND
         return now
+
+
+def _answer(served: ListServed, ranked: RankedList) -> ListAnswer:
+    return ListAnswer(
+        list_id=served.list_id,
+        items=ranked.items,
+        degraded=served.degraded,
+        fallback=ranked.fallback,
+        arm=served.arm,
+    )
 
 
 def _note(
