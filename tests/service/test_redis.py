@@ -70,6 +70,17 @@ def test_a_booking_and_its_cancellation_may_reach_two_hosts_at_once(host, items)
     assert [it.get("/v1/users/u/budget").json()["n_bookings"] for it in (a, b)] == [0, 0]
 
 
+def test_requests_that_arrive_together_fail_alone_and_reach_the_other_host(host, items):
+    a, b = host("a", max_offers=len(items)), host("b")
+    gone = [[Offer(item_id=item.item_id, available=False)] for item in items[2:]]
+    too_many = [Offer(item_id=f"new {number}", price=1.0) for number in range(len(items) + 1)]
+    with ThreadPoolExecutor(len(items)) as pool:
+        replies = pool.map(lambda offers: send(a, "offers", offers=offers), [too_many, *gone])
+        assert [reply.status_code for reply in replies] == [400] + [200] * len(gone)
+    left = scores(post(b, "rank", session_id="s", items=items))
+    assert set(left) == {item.item_id for item in items[:2]}
+
+
 def test_a_full_redis_counts_as_down(host, redis, items):
     client = host("a")
     with Redis.from_url(redis.url) as direct:

@@ -148,7 +148,7 @@ def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Hist
 
 def _time_of(moment: datetime) -> int:
     """A moment as ``Histories`` keeps it. One with no zone is in UTC."""
-    return microseconds(moment.replace(tzinfo=moment.tzinfo or UTC))
+    return microseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def _entry(event: Event, time: int, shelf: Shelf) -> Entry:

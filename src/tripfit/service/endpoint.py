@@ -1,6 +1,5 @@
 """A route that takes a JSON body, and how its answers and errors look on the wire."""
 
-import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 
 from tripfit.errors import TripfitError
 from tripfit.service.answers import Problem
+from tripfit.service.bulk import outcomes, report_fault
 from tripfit.service.engine import NoRecommender
 from tripfit.service.gate import Refusal
 from tripfit.service.log_writer import Unavailable
@@ -48,21 +48,16 @@ class Endpoint:
             raise Refusal(400, f"{error}.") from None
 
     def replies(self, bodies: list[bytes]) -> Iterator[tuple[int, bytes]]:
-        """The status and body of each request's reply. None suffers for another's fault."""
-        assert self.in_bulk is not None, "only such an endpoint is offered as a shortcut"
-        done = 0
-        try:
-            for answer in self.in_bulk(list(map(self.parse, bodies))):
-                yield 200, encode(answer)
-                done += 1
-        except Exception as error:
-            if done == len(bodies):  # too late to tell any caller
-                problem_of(error)
-            elif len(bodies) == 1:
-                yield (problem := problem_of(error)).status_code, encode(problem)
+        """The status and body of each request's reply."""
+        for outcome in outcomes(self._answers, bodies):
+            if isinstance(outcome, Exception):
+                yield (problem := problem_of(outcome)).status_code, encode(problem)
             else:
-                for body in bodies[done:]:
-                    yield from self.replies([body])
+                yield 200, outcome
+
+    def _answers(self, bodies: list[bytes]) -> Iterable[bytes]:
+        assert self.in_bulk is not None, "only such an endpoint is offered as a shortcut"
+        return map(encode, self.in_bulk(list(map(self.parse, bodies))))
 
 
 def headers_of(status: int) -> list[tuple[bytes, bytes]]:
@@ -73,7 +68,7 @@ def headers_of(status: int) -> list[tuple[bytes, bytes]]:
 def problem_of(error: Exception) -> Problem:
     """An error as the caller sees it. The service's own fault goes to the server's error log."""
     if not isinstance(error, TripfitError):
-        logging.getLogger("uvicorn.error").error("A request failed", exc_info=error)
+        report_fault(error)
         return Problem(status_code=500, detail="Internal Server Error")
     kinds: dict[type, int] = {Unavailable: 503, NoRecommender: 409}
     status = error.status if isinstance(error, Refusal) else kinds.get(type(error), 400)

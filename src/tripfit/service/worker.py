@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tripfit.data.messages import EventBatch, OfferBatch, RankRequest, RecommendRequest
 from tripfit.progress import notices
@@ -16,9 +16,10 @@ from tripfit.service.engine import Engine
 from tripfit.service.log_writer import Unavailable
 from tripfit.service.reloading import ModelFiles, stocked
 from tripfit.service.settings import ServeSettings
-from tripfit.service.state import BOOKING, keys_of
+from tripfit.service.state import keys_of
 
 if TYPE_CHECKING:
+    from tripfit.service.relay import Relay
     from tripfit.service.shared import Shared
 
 CHORE_SECONDS = 0.25
@@ -27,8 +28,6 @@ SYNC_SECONDS = 1.0
 _YESTERDAY = timedelta(days=1)
 _EXPIRIES_AT_ONCE = 200
 _BYTES_PER_OFFER = 200
-
-Answered = TypeVar("Answered")
 
 
 class Worker:
@@ -39,10 +38,12 @@ class Worker:
         main, arm_models = self.files.load_all()
         self.engine = Engine(main, settings, arm_models=arm_models)
         self.shared: Shared | None = None
+        self._relay: Relay | None = None
         if settings.redis is not None:
-            from tripfit.service import shared
+            from tripfit.service import relay, shared
 
             self.shared = shared.Shared(self.engine, settings.redis)
+            self._relay = relay.Relay(self.engine, self.shared)
         self._board = metrics.Noticeboard(board) if board else None
         self._synced = self.engine.log.place
         #: ``log.bytes_written`` at the last snapshot. A tail read at the start counts as written.
@@ -50,42 +51,27 @@ class Worker:
 
     async def rank(self, request: RankRequest) -> ListAnswer:
         """Re-order a list by what its visitor has done, and leave out what cannot be booked."""
-        if (shared := self.shared) is None:
+        if self._relay is None:
             return self.engine.rank(request)
-        await shared.pull(keys_of(request.session_id, request.user_id))
-        return await _pushed(shared, self.engine.rank(request, degraded=not shared.whole))
+        return await self._relay.ranks.join(request, len(request.items))
 
     async def recommend(self, request: RecommendRequest) -> ListAnswer:
         """The best bookable items of the whole catalogue for a traveller or a session."""
-        if (shared := self.shared) is None:
+        if self._relay is None:
             return self.engine.recommend(request)
-        await shared.pull(keys_of(request.session_id, request.user_id))
-        return await _pushed(shared, self.engine.recommend(request, degraded=not shared.whole))
+        return await self._relay.recommendations.join(request, request.k)
 
     async def events(self, batch: EventBatch) -> Receipt:
         """Report what visitors did. A retried event counts once, and order does not matter."""
-        if (shared := self.shared) is None:
+        if self._relay is None:
             return self.engine.record(batch.events)
-        keys = {
-            key
-            for event in batch.events
-            for key in keys_of(event.session_id, event.user_id, event.booking_id)
-        }
-        await _require(shared, keys)
-        receipt = await _pushed(shared, self.engine.record(batch.events))
-        # Another worker may have taken a booking's other half at this very moment.
-        if (bookings := [key for key in keys if key[0] == BOOKING]) and await shared.pull(bookings):
-            for key in bookings:
-                self.engine.state.pair(key, self.engine.clock().timestamp())
-            await shared.push()
-        return receipt
+        return await self._relay.events.join(batch.events, len(batch.events))
 
     async def offers(self, batch: OfferBatch) -> Receipt:
         """Change prices and availability, or add items. The very next list follows."""
-        if (shared := self.shared) is None:
+        if self._relay is None:
             return self.engine.offer(batch.offers)
-        await _require(shared, set())
-        return await _pushed(shared, self.engine.offer(batch.offers))
+        return await self._relay.offers.join(batch.offers, len(batch.offers))
 
     async def budget(self, user_id: str) -> Budget:
         if self.shared is not None:
@@ -183,17 +169,6 @@ class Worker:
         yield "offers", "", (), len(state.offers)
         if self.shared is not None:
             yield "redis_up", "", (), float(self.shared.up)
-
-
-async def _require(shared: "Shared", keys: set[str]) -> None:
-    """Refuse a write that the other workers could not learn of, before it reaches the log."""
-    if not await shared.pull(keys):
-        raise Unavailable("Redis is down, so this could not be shared. Send it again later.")
-
-
-async def _pushed(shared: "Shared", answer: Answered) -> Answered:
-    await shared.push()
-    return answer
 
 
 async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
