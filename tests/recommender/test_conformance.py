@@ -16,7 +16,7 @@ from tripfit.errors import DataError, SettingsError
 from tripfit.kernels.threads import limit_threads
 from tripfit.model.file import read_model, write_model
 from tripfit.recommender.candidates import Filters
-from tripfit.recommender.recommender import Recommender
+from tripfit.recommender.recommender import Inquiry, Recommender
 from tripfit.settings import TrainSettings
 
 LATER = datetime(2026, 3, 1, tzinfo=UTC)
@@ -51,6 +51,22 @@ def test_a_batch_equals_single_requests(model):
         assert alone.score.tolist() == own["score"].to_list()
         assert alone.reason == own["reason"].to_list()
         assert alone.price == own["price"].to_list()
+
+
+def test_visitors_who_ask_together_get_what_each_would_alone(model, dataset):
+    first, second, third = model.user_ids[:3]
+    clicks = [Event(action="click", item_id=item) for item in ITEMS[:3]]
+    inquiries = [
+        Inquiry(first, [], Filters(max_days=7)),
+        Inquiry(second, clicks, Filters(destination=dataset.catalog["destination"][0])),
+        Inquiry(third, [], Filters(max_price=0)),
+        Inquiry(None, clicks[1:], Filters()),
+        Inquiry("stranger", [], Filters(max_price=900)),
+    ]
+    together = model.shortlists(inquiries, 5, explain=True)
+    assert [bool(found.item_ids) for found in together] == [True, True, False, True, True]
+    for (user, events, filters), found in zip(inquiries, together, strict=True):
+        np.testing.assert_equal(found, model.shortlist(user, events, 5, filters, explain=True))
 
 
 def test_the_list_is_the_top_of_all_scores(model, dataset):

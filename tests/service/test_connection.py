@@ -11,7 +11,7 @@ import pytest
 from benchmarks.servers import HOST
 from tests.service.helpers import at, event, metric, post, scores
 from tripfit.data.log_reader import read_service_log
-from tripfit.data.messages import RankRequest
+from tripfit.data.messages import RankRequest, RecommendRequest
 from tripfit.market.policy import Policy
 from tripfit.service import server
 from tripfit.service.engine import Engine
@@ -184,3 +184,26 @@ def test_lists_ranked_together_equal_those_ranked_in_turn(start, tmp_path, items
     assert {answer.arm for answer in answers} == {"a", "b"}
     for answer, asked in zip(answers, requests, strict=True):
         assert find_list(tmp_path / "one", answer.list_id).timestamp == asked.timestamp
+
+
+@pytest.mark.parametrize("policy", [{}, {"max_relevance_loss": 0.05, "commission": 0.1}])
+def test_recommendations_made_together_equal_those_made_in_turn(start, tmp_path, items, policy):
+    together, in_turn = (start(log=tmp_path / it, policy=Policy(**policy)) for it in ("one", "two"))
+    requests = [
+        RecommendRequest(session_id="s1", user_id="u"),
+        RecommendRequest(k=3),
+        RecommendRequest(session_id="s2", max_price=800),
+        RecommendRequest(explain=True),
+        RecommendRequest(destination="nowhere"),
+        RecommendRequest(session_id="s1"),  # which the first has tied to its user
+        *(RecommendRequest(session_id=f"other {number}") for number in range(40)),
+    ]
+    for engine in (together, in_turn):
+        engine.record(
+            [event("click", items[7], session_id="s2"), event("book", items[2], user_id="u")]
+        )
+    answers = list(together.recommend_each(requests))
+    assert [it.items for it in answers] == [in_turn.recommend(it).items for it in requests]
+    assert answers[5].items == answers[0].items != answers[6].items
+    for answer, asked in zip(answers, requests, strict=True):
+        assert find_list(tmp_path / "one", answer.list_id).session_id == asked.session_id

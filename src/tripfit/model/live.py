@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +18,8 @@ from tripfit.ranker.explanation import Explanation
 from tripfit.ranker.ranker import Ranker, Scores
 from tripfit.ranker.timeline import MAX_SHOWN, LiveList
 from tripfit.recommender.candidates import Filters
-from tripfit.recommender.recommender import Recommender
+from tripfit.recommender.output import Shortlist
+from tripfit.recommender.recommender import Inquiry, Recommender
 
 #: The fallback of a model that was trained without searches.
 NO_RANKER = "no ranker: the recommender blended with the caller's order"
@@ -56,6 +58,18 @@ class RankedList(Struct, gc=False):
     steered: bool | None = None
     #: What ``pack_list`` would give, where scoring has made it already.
     packed: bytes | None = None
+
+
+class Visit(NamedTuple):
+    """A request for recommendations, and what its visitor has done."""
+
+    request: RecommendRequest
+    events: Sequence[Event]
+
+    @property
+    def kind(self) -> tuple[date | None, int, bool]:
+        """What requests must share to be scored together."""
+        return self.request.check_in, self.request.k, self.request.explain
 
 
 def rank_list(
@@ -145,22 +159,48 @@ def recommend_list(
     today: date,
 ) -> RankedList:
     """The best of the catalogue for one visitor. ``recommender`` already has today's offers."""
-    filters = Filters(
-        destination=request.destination,
-        max_price=request.max_price,
-        max_days=request.max_days,
-        depart_from=request.check_in,
-        depart_to=request.check_in,
-        today=today,
-    )
-    size = shortlist_size(policy, request.k)
-    best = recommender.shortlist(request.user_id, events, size, filters, request.explain)
+    visits = [Visit(request, events)]
+    return next(recommend_lists(recommender, visits, policy, examination, lambda: seed, today))
+
+
+def recommend_lists(
+    recommender: Recommender,
+    visits: Sequence[Visit],
+    policy: Policy,
+    examination: Floats,
+    next_seed: Callable[[], int],
+    today: date,
+) -> Iterator[RankedList]:
+    """``recommend_list`` for each of some visits that agree in ``Visit.kind``, scored together."""
+    check_in, k, explain = visits[0].kind
+    inquiries = [
+        Inquiry(
+            request.user_id,
+            events,
+            Filters(
+                destination=request.destination,
+                max_price=request.max_price,
+                max_days=request.max_days,
+                depart_from=check_in,
+                depart_to=check_in,
+                today=today,
+            ),
+        )
+        for request, events in visits
+    ]
+    for best in recommender.shortlists(inquiries, shortlist_size(policy, k), explain):
+        yield _arranged(best, k, policy, examination, next_seed())
+
+
+def _arranged(
+    best: Shortlist, k: int, policy: Policy, examination: Floats, seed: int
+) -> RankedList:
     if not best.item_ids:
         return RankedList([], [], [], fallback=NOTHING_ELIGIBLE)
     order, propensities, steered = list(range(len(best.item_ids))), None, None
     if not policy.is_plain:
         columns = {name: getattr(best, name, None) for name in Candidates.__struct_fields__}
-        arranged = arrange(policy, Candidates(**columns), examination, seed, request.k)  # type: ignore[arg-type]
+        arranged = arrange(policy, Candidates(**columns), examination, seed, k)  # type: ignore[arg-type]
         order = arranged.order.tolist()
         steered = order != list(range(len(order)))
         propensities = arranged.propensity.tolist() if policy.exploration else None

@@ -57,19 +57,19 @@ class Wishes(NamedTuple):
     place: Ints
 
     @classmethod
-    def of(cls, filters: Filters, listing: Listing) -> "Wishes":
-        """Those of one traveller."""
-        caps = (
-            np.inf if cap is None else min(cap, HUGE)
-            for cap in (filters.max_price, filters.max_days)
+    def of(cls, filters: Sequence[Filters], listing: Listing) -> "Wishes":
+        """From each traveller's filters."""
+        max_price, max_days = (
+            np.array([np.inf if cap is None else min(cap, HUGE) for cap in caps], np.float32)
+            for caps in ([own.max_price for own in filters], [own.max_days for own in filters])
         )
-        max_price, max_days = (np.array([cap], np.float32) for cap in caps)
-        return cls(max_price, max_days, np.array([listing.place_of(filters.destination)], np.int32))
+        places = [listing.place_of(own.destination) for own in filters]
+        return cls(max_price, max_days, np.array(places, np.int32))
 
     @classmethod
     def of_queries(cls, queries: pl.DataFrame, filters: Filters, listing: Listing) -> "Wishes":
         """Each query's own limits, which hold as well as the filters."""
-        queries, common = conform(queries, QUERIES), cls.of(filters, listing)
+        queries, common = conform(queries, QUERIES), cls.of([filters], listing)
         max_price, max_days = (
             np.fmin(queries[name].cast(pl.Float32).to_numpy(), cap)
             for name, cap in (("max_price", common.max_price), ("max_days", common.max_days))

@@ -130,10 +130,21 @@ def _cancels(notice: Entry, entry: Entry) -> bool:
     return entry.intent == 1 and entry.product == notice.product and earlier
 
 
-def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Histories:
-    """Every traveller's history, followed by the same ``events``."""
+def with_events(known: Histories, events: Sequence[Sequence[Event]], shelf: Shelf) -> Histories:
+    """Each traveller's history, followed by their own ``events``."""
+    travellers, trained = [], known.trained.copy()
+    for traveller, own in enumerate(events):
+        entries = known.entries(traveller)
+        added, cancelled = _news(own, entries[-1].time if entries else NO_TIME, shelf)
+        if added or cancelled:
+            entries, trained[traveller] = revised(entries, added, cancelled), UNKNOWN
+        travellers.append(entries)
+    return Histories.of(travellers)._replace(trained=trained)
+
+
+def _news(events: Sequence[Event], latest: int, shelf: Shelf) -> tuple[list[Entry], list[Entry]]:
+    """What the events add and cancel. One with no timestamp follows the ``latest`` so far."""
     added, cancelled = [], []
-    latest = int(known.times.max(initial=NO_TIME))
     for event in events:
         time = latest + 1 if event.timestamp is None else _time_of(event.timestamp)
         latest = max(latest, time)
@@ -141,9 +152,7 @@ def with_events(known: Histories, events: Sequence[Event], shelf: Shelf) -> Hist
             cancelled.append(_entry(event, time, shelf))
         elif event.action in _INTENTS and (event.item_id or event.price is not None):
             added.append(_entry(event, time, shelf))
-    if not added and not cancelled:
-        return known
-    return Histories.of([revised(known.entries(at), added, cancelled) for at in range(known.size)])
+    return added, cancelled
 
 
 def _time_of(moment: datetime) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -40,6 +41,14 @@ from tripfit.settings import TrainSettings
 PIECE_TRAVELLERS, PIECE_ROWS = 1024, 32_768
 PIECES_A_THREAD = 8
 NO_FILTERS = Filters()
+
+
+class Inquiry(NamedTuple):
+    """One visitor who wants a list."""
+
+    user_id: str | None
+    events: Sequence[Event]
+    filters: Filters
 
 
 class Recommender(Stored, kw_only=True):
@@ -113,7 +122,9 @@ class Recommender(Stored, kw_only=True):
 
         def answer(span: tuple[int, int]) -> tuple[pl.DataFrame, int]:
             piece = slice(*span)
-            asking = self._asking(users[piece], events, filters.include_booked)
+            asking = self._asking(
+                some := users[piece], [events] * len(some), filters.include_booked
+            )
             picks = showcase.pick(asking, wishes.take(piece), filters, k, reasons)
             frame = as_frame(picks, self.shelf, self.demand, ids[piece], asking.strangers, reasons)
             return frame, int(np.count_nonzero(picks.ranks == 1))
@@ -143,12 +154,18 @@ class Recommender(Stored, kw_only=True):
         explain: bool = False,
     ) -> Shortlist:
         """What ``recommend`` gives one traveller, without the cost of a table."""
+        return self.shortlists([Inquiry(user_id, events, filters)], k, explain)[0]
+
+    def shortlists(self, inquiries: Sequence[Inquiry], k: int, explain: bool) -> list[Shortlist]:
+        """Each one's ``shortlist``. Their filters may differ only in what ``Wishes`` holds."""
         _require_length(k)
-        asking = self._asking(self._numbers([user_id]), events, filters.include_booked)
+        user_ids, events, filters = zip(*inquiries, strict=True)
+        asking = self._asking(self._numbers(user_ids), events, filters[0].include_booked)
         wishes = Wishes.of(filters, self.shelf.listing)
-        picks = self._showcase.pick(asking, wishes, filters, k, explain)
+        picks = self._showcase.pick(asking, wishes, filters[0], k, explain)
         names = self.scorer.term_names if explain else None
-        return as_shortlist(picks, self.shelf, self.demand, bool(asking.strangers[0]), names)
+        lists = zip(picks.by_traveller(len(inquiries)), asking.strangers.tolist(), strict=True)
+        return [as_shortlist(own, self.shelf, self.demand, new, names) for own, new in lists]
 
     def score(
         self,
@@ -185,7 +202,7 @@ class Recommender(Stored, kw_only=True):
         product, price = int(listed.products[0, 0]), listed.prices[0, 0]
         if product == UNKNOWN:
             raise DataError(f"There is no item {item_id!r}. Add it to the catalogue first.")
-        wishes = Wishes.of(filters, listing)
+        wishes = Wishes.of([filters], listing)
         stock = select(self.shelf, Terms.of(filters, float(wishes.max_days[0])))
         alike = likeness(product, self._scene, stock, self.scorer.embedding, self.demand.total)
         eligible = granted(stock, wishes) & ((stock.prices < price) | (not cheaper))
@@ -202,7 +219,8 @@ class Recommender(Stored, kw_only=True):
     ) -> pl.DataFrame:
         """``user_id``, ``n_bookings`` and an 80% interval for the next booking's price and days."""
         ids = self.user_ids if user_ids is None else pl.Series("user_id", user_ids, pl.String)
-        asking = self._asking(self._numbers(ids), events, repeats=False)
+        users = self._numbers([ids[0]]) if len(ids) == 1 else self.ledger.users.encode(ids)
+        asking = self._asking(users, [events] * len(ids), repeats=False)
         histories, intervals = asking.histories, self.prior.intervals(asking.evidence)
         columns = dict(zip(INTERVAL_COLUMNS, intervals.T, strict=True))
         counts = np.diff(offsets_of(histories.intents == 1)[histories.offsets])
@@ -244,16 +262,16 @@ class Recommender(Stored, kw_only=True):
         standings = self.demand.standings(self.shelf.listing.places[:-1])
         return Showcase(self.shelf, self._scene, self.scorer, standings)
 
-    def _numbers(self, user_ids: Sequence[str | None] | pl.Series) -> Ints:
-        if len(user_ids) > 1:
-            return self.ledger.users.encode(pl.Series(user_ids, dtype=pl.String))
+    def _numbers(self, user_ids: Sequence[str | None]) -> Ints:
+        """For a few travellers, where ``encode`` would cost more than their lists."""
         known = self.ledger.users.row_of
         numbers = [UNKNOWN if id_ is None else known.get(id_, UNKNOWN) for id_ in user_ids]
         return np.array(numbers, np.int32)
 
-    def _asking(self, users: Ints, events: Sequence[Event], repeats: bool) -> Asking:
+    def _asking(self, users: Ints, events: Sequence[Sequence[Event]], repeats: bool) -> Asking:
+        """``events`` has each traveller's own."""
         histories = self.ledger.take(users)
-        if events:
+        if any(events):
             histories = with_events(histories, events, self.shelf)
         return Asking(histories, histories.evidence(self.prior, self.shelf.listing), repeats)
 
@@ -277,7 +295,7 @@ class Recommender(Stored, kw_only=True):
         self, user_id: str | None, events: Sequence[Event], listed: Listed, repeats: bool
     ) -> Judgement:
         scorer: Scorer = self.scorer
-        asking = self._asking(self._numbers([user_id]), events, repeats)
+        asking = self._asking(self._numbers([user_id]), [events], repeats)
         return scorer.judge(scorer.profile(self._scene, asking), self._scene, listed)
 
 

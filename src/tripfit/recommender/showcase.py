@@ -1,5 +1,6 @@
 """From histories and filters to ordered lists. Batch and live requests both come through here."""
 
+from itertools import pairwise
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -27,6 +28,11 @@ class Picks(NamedTuple):
     terms: Floats
     #: The fields of ``Reasons`` × items, if they were asked for.
     reasons: Ints
+
+    def by_traveller(self, count: int) -> list["Picks"]:
+        """The list of each of ``count`` travellers, who may have got none."""
+        starts = np.searchsorted(self.travellers, np.arange(count + 1)).tolist()
+        return [Picks._make(column[..., a:b] for column in self) for a, b in pairwise(starts)]
 
 
 class Showcase:

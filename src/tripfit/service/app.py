@@ -67,7 +67,7 @@ def _endpoints(worker: Worker) -> list[Endpoint]:
         "/v1/offers": (worker.offers, partial(map, lambda batch: engine.offer(batch.offers))),
         "/v1/events": (worker.events, partial(map, lambda batch: engine.record(batch.events))),
         "/v1/rank": (worker.rank, engine.rank_each),
-        "/v1/recommend": (worker.recommend, partial(map, engine.recommend)),
+        "/v1/recommend": (worker.recommend, engine.recommend_each),
     }
     return [
         Endpoint(path, handler, None if worker.shared else in_bulk)

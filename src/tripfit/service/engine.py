@@ -7,13 +7,12 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
-from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from msgspec.structs import replace
 
-from tripfit.data.log_records import EventsReceived, ListServed, OffersReceived, Route
+from tripfit.data.log_records import EventsReceived, OffersReceived
 from tripfit.data.messages import (
     EPOCH,
     MICROSECOND,
@@ -24,20 +23,20 @@ from tripfit.data.messages import (
     RecommendRequest,
     microseconds,
 )
-from tripfit.data.vocabulary import stable_key
 from tripfit.errors import TripfitError
 from tripfit.market.arms import assign
 from tripfit.market.policy import Policy
 from tripfit.market.storefront import Storefront
-from tripfit.model.live import RankedList, on_offer, rank_lists, recommend_list
+from tripfit.model.live import Visit, on_offer, rank_lists, recommend_lists
 from tripfit.model.model import Model, load
 from tripfit.ranker.timeline import LiveList
 from tripfit.recommender.recommender import Recommender
 from tripfit.service import store
 from tripfit.service.answers import Budget, ListAnswer, Receipt
 from tripfit.service.completion import complete
-from tripfit.service.log_writer import Draft, LogWriter, claim_folder
+from tripfit.service.log_writer import LogWriter, claim_folder
 from tripfit.service.metrics import Tally
+from tripfit.service.rounds import Round
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import Snapshots
 from tripfit.service.state import State, delay_after, history
@@ -46,6 +45,10 @@ from tripfit.service.state import State, delay_after, history
 CLOCK_SKEW = 86_400 * 10**6  # µs
 #: How many lists, and how much of each, the console may borrow.
 SAMPLES, SAMPLE_ITEMS = 50, 25
+#: More lists at once would gain nothing, and keep the first one waiting.
+MOST_AT_ONCE = 32
+
+Asked = TypeVar("Asked", RankRequest, RecommendRequest)
 
 
 class NoRecommender(TripfitError):
@@ -124,53 +127,19 @@ class Engine:
     def rank_each(
         self, requests: Sequence[RankRequest], degraded: bool = False
     ) -> Iterator[ListAnswer]:
-        """``rank`` for each in turn. Lists of different visitors are scored and logged together.
-
-        They are remembered while the answers are on their way, so take all before the next call.
-        """
-        done = 0
-        while done < len(requests):
-            now = self._tick()
-            logged = self._rank_together(self._recall(requests[done:], now), now, degraded)
-            done += len(logged)
-            try:
-                yield from starmap(_answer, logged)
-            finally:
-                for served, ranked in logged:
-                    self._remember(served, ranked)
+        """``rank`` for each in turn. Take all the answers before the next call."""
+        return self._serve(self._rank_together, requests, degraded)
 
     def recommend(self, request: RecommendRequest, degraded: bool = False) -> ListAnswer:
         """The best of the whole catalogue, by the visitor's bookings and session."""
-        now = self._tick()
-        draft = self.log.draft(now)
-        list_id = draft.next_id()
-        session_id, seconds = request.session_id, now.timestamp()
-        user_id = request.user_id or self.state.user_of(session_id, seconds)
-        folders = self.state.folders(session_id, user_id, seconds)
+        (answer,) = self.recommend_each([request], degraded)
+        return answer
 
-        arm = self._arm(user_id or session_id or list_id)
-        contender = self.contenders[arm]
-        ranked = recommend_list(
-            contender.recommender(request.check_in, now),
-            replace(request, user_id=user_id),
-            self.state.events(folders, user_id, seconds),
-            contender.policy,
-            contender.model.ranker.examination,
-            stable_key(list_id),
-            now.date(),
-        )
-        as_ranked = RankRequest(
-            session_id=session_id or "",
-            items=ranked.candidates,
-            user_id=user_id,
-            timestamp=now + delay_after(folders, microseconds(now), CLOCK_SKEW) * MICROSECOND,
-            check_in=request.check_in,
-            context={"destination": request.destination} if request.destination else None,
-        )
-        served = _note(draft, "recommend", as_ranked, ranked, now, arm, degraded)
-        self.log.write(draft)
-        self._remember(served, ranked)
-        return _answer(served, ranked)
+    def recommend_each(
+        self, requests: Sequence[RecommendRequest], degraded: bool = False
+    ) -> Iterator[ListAnswer]:
+        """``recommend`` for each in turn. Take all the answers before the next call."""
+        return self._serve(self._recommend_together, requests, degraded)
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """Keep events. Those with no timestamp happened now, in the order given."""
@@ -208,32 +177,75 @@ class Engine:
         self.log.close()
         self._claim.close()
 
-    def _recall(
-        self, requests: Sequence[RankRequest], now: datetime
-    ) -> dict[str | None, dict[int, LiveList]]:
-        """The requests with their histories, by arm and number, until a visitor comes again.
+    def _serve(
+        self,
+        work: Callable[[list[tuple[Asked, str | None]], Round], None],
+        requests: Sequence[Asked],
+        degraded: bool,
+    ) -> Iterator[ListAnswer]:
+        """Lists of different visitors are scored and logged together: all of them, or none.
 
-        That visitor's next list must see this one, and so waits until this one is kept.
+        They are remembered after their answers have been taken, so that no caller waits for that.
         """
-        state, seconds, time = self.state, now.timestamp(), microseconds(now)
-        by_arm: dict[str | None, dict[int, LiveList]] = defaultdict(dict)
-        sessions, users = set(), set()
-        for number, request in enumerate(requests):
+        done = 0
+        while done < len(requests):
+            now = self._tick()
+            visitors = self._visitors(requests[done : done + MOST_AT_ONCE], now.timestamp())
+            work(visitors, made := Round(self.log.draft(now), now, degraded))
+            self.log.write(made.draft)
+            done += len(visitors)
+            try:
+                yield from made.answers()
+            finally:
+                for served, ranked in made.lists.values():
+                    self.state.add_list(served, ranked.packed)
+                    self.tally.served(ranked, served.arm, degraded)
+
+    def _visitors(self, requests: Sequence[Asked], now: float) -> list[tuple[Asked, str | None]]:
+        """The requests with their users, until a visitor comes again and must see a list."""
+        found, sessions, users = [], set(), set()
+        for request in requests:
             session_id = request.session_id
-            user_id = request.user_id or state.user_of(session_id, seconds)
-            if session_id in sessions or (user_id and user_id in users):
+            user_id = request.user_id or self.state.user_of(session_id, now)
+            if (session_id and session_id in sessions) or (user_id and user_id in users):
                 break
             sessions.add(session_id)
             users.add(user_id)
+            found.append((request, user_id))
+        return found
+
+    def _rank_together(self, visitors: list[tuple[RankRequest, str | None]], made: Round) -> None:
+        for arm, lists in self._recall(visitors, made.now).items():
+            model, policy, _ = self.contenders[arm]
+            ordered = rank_lists(
+                model.ranker,
+                model.recommender,
+                list(lists.values()),
+                policy,
+                made.next_seed,
+                model.listed,
+            )
+            for (number, live), ranked in zip(lists.items(), ordered, strict=True):
+                made.add(number, "rank", live.request, ranked, arm)
+                if model.recommender is None:
+                    self._keep_sample(live.request)
+
+    def _recall(
+        self, visitors: list[tuple[RankRequest, str | None]], now: datetime
+    ) -> dict[str | None, dict[int, LiveList]]:
+        """The requests with their histories, by arm and number."""
+        state, seconds, time = self.state, now.timestamp(), microseconds(now)
+        by_arm: dict[str | None, dict[int, LiveList]] = defaultdict(dict)
+        for number, (request, user_id) in enumerate(visitors):
             if (timestamp := request.timestamp) is None:
-                folders = state.folders(session_id, user_id, seconds)
+                folders = state.folders(request.session_id, user_id, seconds)
                 delay = delay_after(folders, time, CLOCK_SKEW)
                 timestamp = now + delay * MICROSECOND if delay else now
                 until = store.moment(time + delay, request.step)
             else:
                 until = store.moment(microseconds(timestamp), request.step)
-                folders = state.folders(session_id, user_id, seconds, until)
-            arm = self._arm(user_id or session_id)
+                folders = state.folders(request.session_id, user_id, seconds, until)
+            arm = self._arm(user_id or request.session_id)
             by_arm[arm][number] = on_offer(
                 replace(request, user_id=user_id, timestamp=timestamp),
                 history(folders, until),
@@ -243,32 +255,38 @@ class Engine:
             )
         return by_arm
 
-    def _rank_together(
-        self, by_arm: dict[str | None, dict[int, LiveList]], now: datetime, degraded: bool
-    ) -> list[tuple[ListServed, RankedList]]:
-        """Rank and log the lists, in order of number. After an error, none is in the log."""
-        draft, drafted = self.log.draft(now), {}
-        for arm, lists in by_arm.items():
-            model, policy, _ = self.contenders[arm]
-            ordered = rank_lists(
-                model.ranker,
-                model.recommender,
-                list(lists.values()),
-                policy,
-                lambda: stable_key(draft.next_id()),
-                model.listed,
+    def _recommend_together(
+        self, visitors: list[tuple[RecommendRequest, str | None]], made: Round
+    ) -> None:
+        now, seconds, delays = made.now, made.now.timestamp(), []
+        alike: dict[tuple[str | None, date | None, int, bool], dict[int, Visit]] = defaultdict(dict)
+        for number, (request, user_id) in enumerate(visitors):
+            folders = self.state.folders(request.session_id, user_id, seconds)
+            delays.append(delay_after(folders, microseconds(now), CLOCK_SKEW) * MICROSECOND)
+            events = self.state.events(folders, user_id, seconds)
+            visit = Visit(replace(request, user_id=user_id), events)
+            arm = self._arm(user_id or request.session_id or f"{made.draft.next_id()} {number}")
+            alike[arm, *visit.kind][number] = visit
+        for (arm, check_in, *_), visits in alike.items():
+            contender = self.contenders[arm]
+            lists = recommend_lists(
+                contender.recommender(check_in, now),
+                list(visits.values()),
+                contender.policy,
+                contender.model.ranker.examination,
+                made.next_seed,
+                now.date(),
             )
-            for (number, live), ranked in zip(lists.items(), ordered, strict=True):
-                served = _note(draft, "rank", live.request, ranked, now, arm, degraded)
-                drafted[number] = served, ranked
-                if model.recommender is None:
-                    self._keep_sample(live.request)
-        self.log.write(draft)
-        return [drafted[number] for number in range(len(drafted))]
-
-    def _remember(self, served: ListServed, ranked: RankedList) -> None:
-        self.state.add_list(served, ranked.packed)
-        self.tally.served(ranked, served.arm, served.degraded)
+            for (number, (request, _)), ranked in zip(visits.items(), lists, strict=True):
+                as_ranked = RankRequest(
+                    session_id=request.session_id or "",
+                    items=ranked.candidates,
+                    user_id=request.user_id,
+                    timestamp=now + delays[number],
+                    check_in=check_in,
+                    context={"destination": request.destination} if request.destination else None,
+                )
+                made.add(number, "recommend", as_ranked, ranked, arm)
 
     def _keep_sample(self, request: RankRequest) -> None:
         destination = request.context.get("destination") if request.context else None
@@ -283,45 +301,3 @@ class Engine:
         now = max(self.clock(), self._last + MICROSECOND)
         self._last = now if microseconds <= 1 else now + (microseconds - 1) * MICROSECOND
         return now
-
-
-def _answer(served: ListServed, ranked: RankedList) -> ListAnswer:
-    return ListAnswer(
-        list_id=served.list_id,
-        items=ranked.items,
-        degraded=served.degraded,
-        fallback=ranked.fallback,
-        arm=served.arm,
-    )
-
-
-def _note(
-    draft: Draft,
-    route: Route,
-    request: RankRequest,
-    ranked: RankedList,
-    now: datetime,
-    arm: str | None,
-    degraded: bool,
-) -> ListServed:
-    """Add a list's record to the draft."""
-    served = ListServed(
-        at=now,
-        list_id=draft.next_id(),
-        route=route,
-        session_id=request.session_id or None,
-        user_id=request.user_id,
-        timestamp=request.timestamp or now,
-        step=request.step,
-        check_in=request.check_in,
-        sort=request.sort or None,
-        context=request.context,
-        arm=arm,
-        degraded=degraded,
-        items=ranked.candidates,
-        shown=ranked.shown,
-        propensities=ranked.propensities,
-        steered=ranked.steered,
-    )
-    draft.add(served)
-    return served

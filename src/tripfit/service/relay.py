@@ -31,8 +31,8 @@ class Relay:
         return await self._told(partial(self._engine.rank_each, degraded=degraded), requests)
 
     async def _recommend(self, requests: list[RecommendRequest]) -> list[ListAnswer | Exception]:
-        recommend = partial(self._engine.recommend, degraded=await self._recall(requests))
-        return await self._told(partial(map, recommend), requests)
+        degraded = await self._recall(requests)
+        return await self._told(partial(self._engine.recommend_each, degraded=degraded), requests)
 
     async def _record(self, batches: list[list[Event]]) -> list[Receipt | Exception]:
         keys = {
