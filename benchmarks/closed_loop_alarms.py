@@ -21,7 +21,9 @@ def alarms(folder: Path, seed: int) -> Figures:
     model, signs = site.first_model(), []
     for _ in range(LOGS_A_SEED):
         searches = read_searches(site.serve(model, SESSIONS, days=0.1)[0], model.reading)
-        names = searches.lists.select(pl.coalesce("user_id", "session_id")).to_series()
+        # As the service deals: a session that begins signed out keeps an arm of its own.
+        user = pl.when(pl.col("user_id").is_not_null().all().over("session_id")).then("user_id")
+        names = searches.lists.select(pl.coalesce(user, "session_id")).to_series()
         for _ in range(DEALS):
             arms = [assign(name, ARMS, f"{seed} {len(signs)}") for name in names]
             dealt = replace(searches, lists=searches.lists.with_columns(arm=pl.Series(arms)))

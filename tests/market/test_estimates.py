@@ -45,6 +45,7 @@ def test_each_estimator_matches_a_worked_case():
             "logged": 0.5,
             "change": robust - 0.5,
             "support": 1.5,
+            "changes_covered": 3.0,
         }
     )
     assert effective_size(weight) == pytest.approx(36 / 17.5)
@@ -79,6 +80,14 @@ def test_a_log_that_cannot_answer_gives_no_verdict(log, reason):
     assert (found.reliable, found.verdict) == (False, None)
     assert pl.Series([found.findings[0].detail]).str.contains(reason).item()
     assert json.loads(found.to_json(), parse_constant=pytest.fail)["reliable"] is False
+
+
+def test_a_change_in_few_rows_needs_those_rows_to_be_explored():
+    moved = pl.int_range(pl.len()) % 100 == 0
+    log = bandit_log().with_columns(propensity=1.0, target_propensity=(~moved).cast(pl.Float64))
+    found = estimate_policy(log)
+    assert found.intervals["support"].value == pytest.approx(0.99)
+    assert (found.reliable, "only 0% of its choices" in found.findings[0].detail) == (False, True)
 
 
 @pytest.mark.parametrize("propensity", [0.0, 1.5, None])
@@ -134,8 +143,8 @@ def test_an_experiment_finds_a_real_difference():
     change = found.arms["new"].changes["clicks"]
     assert change.low < -0.3 < change.high < 0
     assert found.findings[0].headline == "new has fewer clicks than control."
-    per_list = {name: each.value for name, each in found.arms["control"].outcomes.items()}
-    assert per_list["revenue"] == pytest.approx(50 * per_list["bookings"] + per_list["clicks"] / 2)
+    means = {name: each.value for name, each in found.arms["control"].outcomes.items()}
+    assert means["revenue"] == pytest.approx(50 * means["bookings"] + means["clicks"] / 2)
     assert estimate_ab(log, control="new").arms["control"].changes["clicks"].sign == 1
 
 
@@ -156,9 +165,36 @@ def test_lists_too_recent_to_know_do_not_count_as_unbooked():
     log = experiment()
     recent = log.lists.with_columns(settled=pl.int_range(pl.len()) % 2 == 0)
     unknown = log.impressions.with_columns(pl.col("booked") & recent["settled"])
-    arms = estimate_ab(Searches(recent, unknown, log.actions)).arms
+    found = estimate_ab(Searches(recent, unknown, log.actions))
     settled = unknown.filter(recent["settled"] & (recent["arm"] == "new"))
-    assert arms["new"].outcomes["bookings"].value == pytest.approx(settled["booked"].mean())
+    five_lists_each = 5 * settled["booked"].mean()
+    assert found.arms["new"].outcomes["bookings"].value == pytest.approx(five_lists_each)
+    assert "Of 6,000 lists, 3,000 are too recent" in found.notes[1]
+
+
+def test_an_arm_that_makes_visitors_browse_more_is_not_marked_down():
+    log = experiment(visitors=3000)
+    early = pl.col("list_id").cast(pl.Int64) % 10 < 5
+    log = Searches(log.lists, log.impressions.with_columns(pl.col("clicked") & early), log.actions)
+    found = estimate_ab(log.select(early | (pl.col("arm") == "new")))
+    assert found.arms["new"].lists > 1.8 * found.arms["control"].lists
+    assert found.arms["new"].changes["clicks"] == estimate_ab(log).arms["new"].changes["clicks"]
+
+
+def test_visitors_whose_arm_changed_on_signing_in_withhold_the_verdict():
+    log = experiment()
+    late = pl.col("list_id").cast(pl.Int64) % 10 > 4
+    lists = log.lists.with_columns(
+        user_id=pl.when(late).then("user " + pl.col("session_id")),
+        arm=pl.when(late).then(pl.col("arm").reverse()).otherwise("arm"),
+    )
+    found = estimate_ab(Searches(lists, log.impressions, log.actions))
+    assert (found.reliable, found.visitors_in_several_arms > 200) == (False, True)
+
+
+def test_an_arm_with_no_visitors_has_blank_figures():
+    found = estimate_ab(experiment(), shares={"control": 1, "new": 1, "unserved": 1})
+    assert found.table().filter(Arm="unserved").row(0)[2:] == ("0", "0", "", "")
 
 
 def test_a_log_without_an_experiment_is_refused():

@@ -137,7 +137,7 @@ def test_a_log_of_format_1_still_reads_and_restarts(start, log, clock, caplog):
     logged = read_service_log(log)
     lists, impressions = logged.searches.lists, logged.searches.impressions
     assert (lists.height, impressions.height, logged.searches.actions.height) == (9, 183, 22)
-    assert logged.arm_weights == {"plain": 1, "explore": 1}
+    assert logged.searches.deals[-1].shares == {"plain": 0.5, "explore": 0.5}
     assert impressions["propensity"].min() < 1
     assert logged.bookings["cancelled"].sum() == 1
     assert not caplog.records

@@ -120,7 +120,7 @@ def test_arms_get_their_share_and_their_policy_and_keep_their_visitors(start, it
     assert len({(answer.arm, *scores(answer)) for answer in answers}) == 2
     assert len({tuple(scores(answer)) for answer in answers}) == 2
     logged = read_service_log(log)
-    assert logged.arm_weights == {"plain": 3, "revenue": 1}
+    assert logged.searches.deals[-1].shares == {"plain": 0.75, "revenue": 0.25}
     assert dict(logged.searches.lists.select("list_id", "arm").rows()) == {
         answer.list_id: answer.arm for answer in answers
     }

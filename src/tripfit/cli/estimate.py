@@ -90,6 +90,10 @@ def policy(
 def ab(
     settings: Settings,
     log: Log,
+    experiment: Annotated[
+        str | None,
+        option("The name under which it was served. Default: the latest.", metavar="NAME"),
+    ] = None,
     control: Annotated[str | None, option("The arm to compare with.", metavar="ARM")] = None,
     outcome: Outcome = "clicks",
     share: Annotated[
@@ -113,7 +117,13 @@ def ab(
     except ValueError:
         raise typer.BadParameter("write it as control=9.", param_hint="--share") from None
     found = estimate_ab(
-        log, _load(margins), control=control, outcome=outcome, shares=shares, **settings
+        log,
+        _load(margins),
+        experiment=experiment,
+        control=control,
+        outcome=outcome,
+        shares=shares,
+        **settings,
     )
     _print(found)
     _write(found, report, json)

@@ -1,7 +1,7 @@
 """The service's log as the canonical tables, ready to train on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,10 +10,16 @@ import polars as pl
 
 from tripfit.data import log_records
 from tripfit.data.log_records import EventsReceived, Header, ListServed, Place
-from tripfit.data.log_tables import AttributeCells, event_rows, impression_rows, list_rows
+from tripfit.data.log_tables import (
+    AttributeCells,
+    event_rows,
+    impression_rows,
+    list_rows,
+    serving_rows,
+)
 from tripfit.data.messages import EPOCH, MICROSECOND, Event
-from tripfit.data.outcomes import link_to_lists
-from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Searches, conform
+from tripfit.data.outcomes import link_to_lists, link_to_users_lists, users_of_sessions
+from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Deal, Searches, conform
 from tripfit.progress import notices, task
 
 #: A list with no click yet, served this shortly before the log ends, may still get one.
@@ -32,8 +38,6 @@ class ServiceLog:
     bookings: pl.DataFrame
     #: Every booking id that was cancelled, whether or not the booking itself is in this log.
     cancelled_ids: pl.Series
-    #: The weight of each arm of the last experiment.
-    arm_weights: dict[str, float]
 
 
 def is_service_log(path: Path) -> bool:
@@ -62,7 +66,6 @@ def read_service_log(paths: Path | Iterable[Path]) -> ServiceLog:
         _searches(lists, impressions, events, gathered),
         _bookings(events, lists),
         events.filter(pl.col("action") == "cancel")["booking_id"].drop_nulls().unique().sort(),
-        gathered.arm_weights,
     )
 
 
@@ -81,8 +84,10 @@ class _Gathered:
     def __init__(self) -> None:
         self.end = EPOCH
         self.booking_window = timedelta(0)
-        self.arm_weights: dict[str, float] = {}
+        self.deals = [Deal("", {})]
+        self.servings: list[pl.DataFrame] = []
         self._served: list[ListServed] = []
+        self._dealt: list[int] = []
         self._events: list[Event] = []
         self._pending_rows = 0
         self._blocks: list[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]] = []
@@ -90,17 +95,19 @@ class _Gathered:
         self._attributes = AttributeCells(IMPRESSIONS)
 
     def read(self, file: Path) -> None:
+        deal = 0
         for _, _, record in log_records.read_records(file):
             self.end = max(self.end, record.at)
             if isinstance(record, ListServed) and record.items:
                 self._served.append(record)
+                self._dealt.append(deal)
                 self._pending_rows += len(record.items)
             elif isinstance(record, EventsReceived):
                 self._events += record.events
                 self._pending_rows += len(record.events)
             elif isinstance(record, Header):
                 self.booking_window = timedelta(days=record.booking_window_days)
-                self.arm_weights = record.arms or self.arm_weights
+                deal = self._deal_of(record)
             if self._pending_rows >= _BLOCK_ROWS:
                 self._convert()
 
@@ -113,12 +120,20 @@ class _Gathered:
             events,
         )
 
+    def _deal_of(self, header: Header) -> int:
+        total = sum(header.arms.values())
+        shares = {name: weight / total for name, weight in header.arms.items() if weight}
+        if (deal := Deal(header.experiment, shares)) not in self.deals:
+            self.deals.append(deal)
+        return self.deals.index(deal)
+
     def _convert(self) -> None:
         served = self._served
+        self.servings.append(serving_rows(served, self._dealt))
         self._blocks.append((list_rows(served), impression_rows(served), event_rows(self._events)))
         self._contexts.add([record.context for record in served])
         self._attributes.add([item.attributes for record in served for item in record.items])
-        self._served, self._events, self._pending_rows = [], [], 0
+        self._served, self._dealt, self._events, self._pending_rows = [], [], [], 0
 
 
 def _once_each(events: pl.DataFrame) -> pl.DataFrame:
@@ -185,7 +200,9 @@ def _unlabelled(
     return conform(lists, LISTS), conform(impressions, IMPRESSIONS)
 
 
-def _outcomes(lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+def _outcomes(
+    lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFrame, window: timedelta
+) -> pl.DataFrame:
     """For each impression, true if it was clicked or booked, and otherwise null.
 
     A booking counts as a click, and still does once it is cancelled.
@@ -193,9 +210,13 @@ def _outcomes(lists: pl.DataFrame, impressions: pl.DataFrame, events: pl.DataFra
     actions = events.with_columns(
         action=pl.when("cancelled").then(pl.lit("click")).otherwise("action")
     )
+    log = Searches(lists, impressions, actions.select(*ACTIONS))
+    linked = link_to_users_lists(replace(log, actions=link_to_lists(log)), window)
+    unlisted = linked.filter(action="book").join(impressions, on=_SHOWN, how="anti").height
+    if unlisted:
+        notices.info(f"{unlisted:,} bookings came from no list in this log, and so label none.")
     labels = (
-        link_to_lists(Searches(lists, impressions, actions.select(*ACTIONS)))
-        .filter(pl.col("action").is_in(["click", "book"]))
+        linked.filter(pl.col("action").is_in(["click", "book"]))
         .group_by(_SHOWN)
         .agg(clicked=True, booked=pl.when((pl.col("action") == "book").any()).then(True))
     )
@@ -207,7 +228,7 @@ def _searches(
 ) -> Searches:
     """Label the lists. "No" is said only of one that is old enough for a yes to have arrived."""
     lists, impressions = _unlabelled(lists, impressions)
-    outcomes = _outcomes(lists, impressions, events)
+    outcomes = _outcomes(lists, impressions, events, gathered.booking_window)
     age = pl.lit(gathered.end) - pl.min_horizontal("timestamp", "at")
     has_click = pl.col("list_id").is_in(outcomes.filter("clicked")["list_id"].implode())
     lists = lists.with_columns(
@@ -221,17 +242,13 @@ def _searches(
     impressions = impressions.with_columns(
         pl.coalesce(outcomes[label], pl.when(known[label]).then(False)) for label in known.columns
     )
-    return Searches(lists, impressions, events.select(*ACTIONS))
+    servings = pl.concat(gathered.servings)
+    return Searches(lists, impressions, events.select(*ACTIONS), servings, gathered.deals)
 
 
 def _bookings(events: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
     """Bookings with their traveller, who may have signed in elsewhere in the session."""
-    users = (
-        pl.concat(table.select("session_id", "user_id") for table in (lists, events))
-        .drop_nulls()
-        .unique()
-        .unique("session_id", keep="none")  # a session of two users names neither
-    )
+    users = users_of_sessions(lists, events)
     books = events.filter(pl.col("action") == "book")
     bookings = (
         books.join(users, on="session_id", how="left", suffix="_seen", maintain_order="left")

@@ -47,6 +47,7 @@ class Header(Record, tag="tripfit-log", kw_only=True):
     booking_window_days: float
     #: Each arm's weight, if an experiment was running.
     arms: dict[str, float] = {}
+    experiment: str = ""
 
 
 class ListServed(Record, tag="list", kw_only=True):
@@ -62,6 +63,8 @@ class ListServed(Record, tag="list", kw_only=True):
     sort: str | None = None
     context: Attributes | None = None
     arm: str | None = None
+    #: Whether the arm is the session's and not the user's, who signed in after it was dealt.
+    signed_in_late: bool = False
     #: Whether it was ranked without the state that other workers hold.
     degraded: bool = False
     #: What could be booked, on the terms that applied, in the caller's order.

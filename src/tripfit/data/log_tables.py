@@ -10,7 +10,7 @@ import polars as pl
 from tripfit.data.columns import normalise
 from tripfit.data.log_records import ListServed, identity
 from tripfit.data.messages import MAX_ATTRIBUTES, Attributes, Event, as_text
-from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, TIMESTAMP
+from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, SERVINGS, TIMESTAMP
 from tripfit.progress import notices
 
 _LIST_FIELDS = (
@@ -84,6 +84,12 @@ def _typed_cells(rows: list[int], values: list[float | bool | str]) -> pl.DataFr
 def list_rows(served: Sequence[ListServed]) -> pl.DataFrame:
     """A row for each list, with the time at which it was received."""
     return _fields(served, {name: LISTS[name] for name in _LIST_FIELDS} | {"at": TIMESTAMP})
+
+
+def serving_rows(served: Sequence[ListServed], deals: Sequence[int]) -> pl.DataFrame:
+    """A row for each list, with the number of the deal under which it was served."""
+    own = _fields(served, {name: kind for name, kind in SERVINGS.items() if name != "deal"})
+    return own.with_columns(pl.Series("deal", deals, SERVINGS["deal"])).select(*SERVINGS)
 
 
 def impression_rows(served: Sequence[ListServed]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Clicks and bookings: both a label on an impression and an action, and never an attribute."""
 
 import math
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,45 @@ def link_to_lists(log: Searches) -> pl.DataFrame:
         .drop_nulls("action")
     )
     return pl.concat([log.actions.filter(~unnamed), linked.select(*ACTIONS)])
+
+
+def link_to_users_lists(log: Searches, window: timedelta) -> pl.DataFrame:
+    """The actions, with each booking that still has no list given its user's last to show the item.
+
+    People look one day and book the next, in another session. That list is at most ``window`` old.
+    """
+    adrift = (pl.col("action") == "book") & pl.col("list_id").is_null()
+    if (books := log.actions.filter(adrift).drop("list_id")).is_empty():
+        return log.actions
+    users = users_of_sessions(log.lists, log.actions)
+
+    def by_user(rows: pl.DataFrame) -> pl.DataFrame:
+        named = rows.join(users, on="session_id", how="left", suffix="_seen")
+        return named.with_columns(user_id=pl.coalesce("user_id", "user_id_seen"))
+
+    books, lists = (
+        by_user(books),
+        by_user(log.lists.select("list_id", "session_id", "user_id", *WHEN)),
+    )
+    shown = (
+        lists.join(books, on="user_id", how="semi")
+        .join(log.impressions.select(_SHOWN), on="list_id")
+        .sort(*WHEN, "list_id")
+    )
+    linked = books.sort("timestamp").join_asof(
+        shown.select("timestamp", "user_id", *_SHOWN),
+        on="timestamp",
+        by=["user_id", "item_id"],
+        tolerance=window,
+        check_sortedness=False,
+    )
+    return pl.concat([log.actions.filter(~adrift), linked.select(*ACTIONS)])
+
+
+def users_of_sessions(*tables: pl.DataFrame) -> pl.DataFrame:
+    """The ``user_id`` of each ``session_id`` in which one signed in. Of two, neither is named."""
+    pairs = pl.concat(table.select("session_id", "user_id") for table in tables)
+    return pairs.drop_nulls().unique().unique("session_id", keep="none")
 
 
 def without_outcome_columns(log: Searches) -> Searches:

@@ -59,8 +59,10 @@ def load_searches(source: Source, journal: Journal) -> SearchLog:
             "Add them with another --searches: a row per item shown, with list_id, item_id, "
             "position and clicked."
         )
-    arm_weights = service.arm_weights if service else {}
-    return SearchLog(replace(join_logs(logs), arm_weights=arm_weights), service)
+    joined = join_logs(logs)
+    if service:
+        joined = replace(joined, servings=service.searches.servings, deals=service.searches.deals)
+    return SearchLog(joined, service)
 
 
 def shown_rows(sheet: Sheet) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -75,6 +76,16 @@ LISTS = pl.Schema(
         # never features: at page draw they lie in the future.
         "clickout_timestamp": pl.Int64(),
         "clickout_step": pl.Int64(),
+    }
+)
+
+#: A row per list of the service's own log, with what no other log says of it.
+SERVINGS = pl.Schema(
+    {
+        "list_id": pl.String(),
+        "route": pl.String(),  # rank or recommend
+        "deal": pl.Int32(),  # an index into ``Searches.deals``
+        "signed_in_late": pl.Boolean(),  # its arm is the session's, though it has a user
     }
 )
 
@@ -152,6 +163,14 @@ def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(alike, how="diagonal_relaxed") if alike[1:] else alike[0]
 
 
+class Deal(NamedTuple):
+    """How the service dealt visitors into arms for a time. With no arms, it did not."""
+
+    experiment: str
+    #: The share of visitors meant for each arm that was meant to get any.
+    shares: dict[str, float]
+
+
 @dataclass(frozen=True, repr=False)
 class Searches:
     """A search log.
@@ -165,8 +184,8 @@ class Searches:
     lists: pl.DataFrame
     impressions: pl.DataFrame
     actions: pl.DataFrame
-    #: The share of visitors meant for each arm of an experiment, where the log says.
-    arm_weights: dict[str, float] = field(default_factory=dict)
+    servings: pl.DataFrame = field(default_factory=SERVINGS.to_frame)
+    deals: Sequence[Deal] = ()
 
     def __repr__(self) -> str:
         return (

@@ -74,6 +74,16 @@ def visitors() -> pl.Expr:
     return pl.coalesce("user_id", "session_id", "list_id").rank("dense")
 
 
+def ranked_lists(searches: Searches) -> tuple[pl.Expr, list[str]]:
+    """Whether a row's list is one that the ranker orders, and a note on those that are not.
+
+    A recommendation is chosen from the whole catalogue, of which the log has only what was shown.
+    """
+    others = searches.servings.filter(route="recommend").join(searches.lists, on="list_id")
+    notes = [f"{others.height:,} lists of recommendations are left out."] if others.height else []
+    return ~pl.col("list_id").is_in(others["list_id"].implode()), notes
+
+
 def margin(policy: Policy) -> pl.Expr:
     """What a booking earns: the item's margin, or else the policy's commission on its price."""
     return pl.coalesce("margin", policy.commission * pl.col("price"), 0.0)

@@ -1,27 +1,24 @@
 """The reading of an online experiment: each arm against the control, clustered by visitor."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from tripfit.data.journal import Journal
-from tripfit.data.searches import load_searches
+from tripfit.data.searches import read_searches
 from tripfit.data.simulated import is_simulated
 from tripfit.data.sources import Source
 from tripfit.data.tables import Searches
 from tripfit.errors import DataError, SettingsError
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import LEAST_POSITIVES, OUTCOMES, Estimate, Outcome
-from tripfit.evaluation.experiment_change import Totals, relative_change
+from tripfit.evaluation.experiment_change import relative_change
+from tripfit.evaluation.experiment_log import by_visitor, lists_of, with_outcomes
 from tripfit.evaluation.results import Finding
-from tripfit.market.policy import Policy
 from tripfit.metrics import Bootstrap, Interval
 from tripfit.model.options import Config, resolve
-from tripfit.progress import notices
 
 if TYPE_CHECKING:
     from tripfit.model.model import Model
@@ -34,7 +31,10 @@ MOST_ARMS = 50
 
 
 class ArmResult(Struct, kw_only=True):
-    """One arm's outcomes per list. An outcome that the log does not have is absent."""
+    """One arm's outcomes per visitor, since an arm may change how many lists a visitor asks for.
+
+    An outcome that the log does not have is absent.
+    """
 
     visitors: int
     lists: int
@@ -47,6 +47,8 @@ class ArmResult(Struct, kw_only=True):
 class ExperimentEstimate(Estimate, kw_only=True):
     """An experiment's arms, the control first."""
 
+    #: The name under which it was served, if any.
+    experiment: str
     outcome: Outcome
     control: str
     arms: dict[str, ArmResult]
@@ -61,28 +63,37 @@ class ExperimentEstimate(Estimate, kw_only=True):
                 outcome.capitalize(),
                 name,
                 f"{arm.visitors:,}",
-                f"{arm.outcomes[outcome].value:.4g}",
-                f"{arm.changes[outcome]:+.1%}" if outcome in arm.changes else "",
+                f"{arm.lists:,}",
+                _cell(arm.outcomes[outcome].value, ".4g"),
+                _cell(arm.changes.get(outcome), "+.1%"),
             )
             for outcome in self.arms[self.control].outcomes
             for name, arm in self.arms.items()
         ]
-        header = ["Outcome", "Arm", "Visitors", "Per list", "Against the control"]
+        header = ["Outcome", "Arm", "Visitors", "Lists", "Per visitor", "Against the control"]
         return pl.DataFrame(rows, schema=header, orient="row")
 
     def checks(self) -> list[str]:
         planned = ", ".join(f"{name} {arm.planned_share:.0%}" for name, arm in self.arms.items())
         return [
+            *([f"This is the experiment {self.experiment!r}."] if self.experiment else []),
             f"Against the planned shares ({planned}), the counts of visitors have p = "
             f"{self.assignment_p_value:.2g}. Below {UNEQUAL_BELOW}, assignment is called unequal.",
             f"{self.visitors_in_several_arms:,} visitors were in several arms.",
         ]
 
 
+def _cell(figure: Interval | float | None, form: str) -> str:
+    """Blank for what is not known, as of an arm that has no visitors."""
+    value = figure.value if isinstance(figure, Interval) else figure
+    return "" if value is None or np.isnan(value) else format(figure, form)
+
+
 def estimate_ab(
     log: "Source | Searches",
     model: "Model | None" = None,
     *,
+    experiment: str | None = None,
     control: str | None = None,
     outcome: Outcome = "clicks",
     shares: Mapping[str, float] | None = None,
@@ -91,48 +102,46 @@ def estimate_ab(
 ) -> ExperimentEstimate:
     """Compare the arms in ``log``, with a verdict on ``outcome``.
 
+    ``experiment`` is the name under which it was served: by default, that of the latest.
     ``control`` is by default the arm of that name, or else the first by name. ``shares`` are the
     weights that the arms were meant to have: by default the service's, or else equal ones.
     ``model`` supplies its catalogue's margins, for items that the log has none for.
     """
     shared.one_of("outcome", outcome, OUTCOMES)
     settings = resolve(config, options)
-    if isinstance(log, Searches):
-        searches = log
-    else:
-        loaded = load_searches(log, Journal(settings.reading))
-        searches = loaded.searches
-        shares = shares or (loaded.service.arm_weights if loaded.service else None)
-    if model is not None:
-        searches = replace(searches, impressions=model.listed.complete(searches.impressions))
-    lists = _list_outcomes(searches, settings.policy)
-    plan = _planned_shares(lists, shares or {})
+    searches = log if isinstance(log, Searches) else read_searches(log, settings.reading)
+    shown = searches.impressions if model is None else model.listed.complete(searches.impressions)
+    lists, deal = lists_of(searches, experiment)
+    lists = with_outcomes(lists, shown, settings.policy)
+    visitors = by_visitor(lists)
+    plan = _planned_shares(visitors, shares or deal.shares)
     control = control or ("control" if "control" in plan else next(iter(plan)))
     shared.one_of("control", control, tuple(plan))
     measured = [each for each in OUTCOMES if each == outcome or lists[each].abs().sum()]
     if lists[outcome].is_null().all():
         raise shared.unknown_outcome(outcome)
 
-    bootstrap = Bootstrap(lists["visitor"].to_numpy(), settings.training.seed)
+    bootstrap = Bootstrap(visitors["visitor"].to_numpy(), settings.training.seed)
     arms = {
-        name: _arm(lists, name, control, plan[name], measured, bootstrap)
+        name: _arm(visitors, name, control, plan[name], measured, bootstrap)
         for name in dict.fromkeys([control, *plan])
     }
-    crossovers = int((lists.group_by("visitor").agg(pl.col("arm").n_unique())["arm"] > 1).sum())
-    p_value = _assignment_p_value(arms)
-    reasons = _doubts(lists, arms, outcome, p_value, crossovers)
+    crossovers, p_value = _in_several_arms(visitors, "visitor"), _assignment_p_value(arms)
+    reasons = _doubts(visitors, arms, outcome, p_value, crossovers)
     verdicts = [_finding(name, arms[name], control, outcome) for name in arms if name != control]
     notes = [
         "Intervals are clustered by visitor. They hold for one reading at a time fixed beforehand: "
-        "stopping as soon as one excludes zero raises false alarms, and so does each further arm."
+        "stopping as soon as one excludes zero raises false alarms, and so does each further arm.",
+        *_limits(lists, measured),
     ]
-    if "revenue" in measured and searches.impressions["bid"].is_not_null().any():
+    if "revenue" in measured and shown["bid"].is_not_null().any():
         notes.append(shared.FIXED_BIDS)
     refusal = Finding("This log cannot support a verdict.", " ".join(reasons), "bad")
     return ExperimentEstimate(
         findings=[refusal] if reasons else verdicts,
         notes=notes,
         simulated=is_simulated(searches.impressions["item_id"]),
+        experiment=deal.experiment,
         outcome=outcome,
         control=control,
         arms=arms,
@@ -142,33 +151,8 @@ def estimate_ab(
     )
 
 
-def _list_outcomes(searches: Searches, policy: Policy) -> pl.DataFrame:
-    """A row per list of the experiment. An outcome that is not known yet is null."""
-    lists = searches.lists.drop_nulls("arm")
-    if lists.is_empty():
-        raise DataError(
-            "No list in the log has an arm. Serve with [arms.NAME] tables in the settings, or give "
-            '--column arm="NAME".'
-        )
-    if outside := searches.lists.height - lists.height:
-        notices.info(f"Left out {outside:,} lists that were served outside the experiment.")
-    unpaid = pl.col("booked") & pl.col("margin").is_null() & (not policy.commission)
-    if count := searches.impressions.filter(unpaid).height:
-        notices.warning(
-            f"{count:,} bookings have no margin, and add nothing to revenue. Give --model for its "
-            "catalogue's margins, or set commission in [policy]."
-        )
-    totals = searches.impressions.group_by("list_id").agg(
-        shared.amount(outcome, policy).sum().alias(outcome) for outcome in OUTCOMES
-    )
-    named = lists.select("list_id", "arm", "labelled", "settled", visitor=shared.visitors())
-    return named.join(totals, on="list_id", maintain_order="left").with_columns(
-        pl.when(shared.known(outcome)).then(outcome) for outcome in OUTCOMES
-    )
-
-
-def _planned_shares(lists: pl.DataFrame, weights: Mapping[str, float]) -> dict[str, float]:
-    seen = lists["arm"].unique().to_list()
+def _planned_shares(visitors: pl.DataFrame, weights: Mapping[str, float]) -> dict[str, float]:
+    seen = visitors["arm"].unique().to_list()
     if not all(0 <= weight < np.inf for weight in weights.values()):
         raise SettingsError("An arm's share is a number of at least 0, as in --share control=9.")
     planned = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(seen, 1)
@@ -186,34 +170,44 @@ def _planned_shares(lists: pl.DataFrame, weights: Mapping[str, float]) -> dict[s
 
 
 def _arm(
-    lists: pl.DataFrame,
+    visitors: pl.DataFrame,
     name: str,
     control: str,
     share: float,
     outcomes: list[Outcome],
     bootstrap: Bootstrap,
 ) -> ArmResult:
-    own = lists.filter(arm=name)
+    own, theirs = visitors.filter(arm=name), visitors.filter(arm=control)
     result = ArmResult(
-        visitors=own["visitor"].n_unique(),
-        lists=own.height,
+        visitors=own.height,
+        lists=int(own["lists"].sum()),
         planned_share=share,
         outcomes={},
         changes={},
     )
     for outcome in outcomes:
-        amounts = lists[outcome].to_numpy()
-        result.outcomes[outcome] = bootstrap.mean(amounts, (lists["arm"] == name).to_numpy())
+        amounts = visitors[outcome].to_numpy()
+        result.outcomes[outcome] = bootstrap.mean(amounts, (visitors["arm"] == name).to_numpy())
         if name != control:
-            theirs = _totals(lists.filter(arm=control), outcome)
-            result.changes[outcome] = relative_change(_totals(own, outcome), theirs)
+            known = (arm[outcome].drop_nulls().to_numpy() for arm in (own, theirs))
+            result.changes[outcome] = relative_change(*known)
     return result
 
 
-def _totals(lists: pl.DataFrame, outcome: Outcome) -> Totals:
-    visitors = lists.drop_nulls(outcome).group_by("visitor", maintain_order=True)
-    totals = visitors.agg(pl.sum(outcome), lists=pl.len().cast(pl.Float64))
-    return totals[outcome].to_numpy(), totals["lists"].to_numpy()
+def _in_several_arms(rows: pl.DataFrame, column: str) -> int:
+    """How many of the column's values have rows in more than one arm."""
+    return int((rows.drop_nulls(column).group_by(column).agg(pl.n_unique("arm"))["arm"] > 1).sum())
+
+
+def _limits(lists: pl.DataFrame, measured: list[Outcome]) -> Iterator[str]:
+    """What the comparison leaves out or blurs."""
+    if recent := lists[measured[-1]].null_count():
+        yield f"Of {lists.height:,} lists, {recent:,} are too recent to count for {measured[-1]}."
+    if users := _in_several_arms(lists, "user_id"):
+        yield (
+            f"{users:,} users met several arms. A session that begins signed out is dealt on its "
+            "own, so an effect that outlasts a session is understated."
+        )
 
 
 def _assignment_p_value(arms: dict[str, ArmResult]) -> float:
@@ -225,13 +219,13 @@ def _assignment_p_value(arms: dict[str, ArmResult]) -> float:
 
 
 def _doubts(
-    lists: pl.DataFrame,
+    rows: pl.DataFrame,
     arms: dict[str, ArmResult],
     outcome: Outcome,
     p_value: float,
     crossovers: int,
 ) -> list[str]:
-    visitors = lists["visitor"].n_unique()
+    visitors = rows["visitor"].n_unique()
     reasons = []
     if p_value < UNEQUAL_BELOW:
         dealt = "; ".join(
@@ -244,10 +238,10 @@ def _doubts(
         )
     if crossovers > MOST_CROSSOVERS * visitors:
         reasons.append(
-            f"{crossovers:,} of {visitors:,} visitors were in several arms. Read only the files "
-            "written since the weights last changed."
+            f"{crossovers:,} of {visitors:,} visitors were in several arms. Check that a "
+            "visitor keeps their arm, even on signing in."
         )
-    positives = lists.filter(pl.col(outcome) != 0).unique(["arm", "visitor"])["arm"]
+    positives = rows.filter(pl.col(outcome) != 0)["arm"]
     if thin := [name for name in arms if (positives == name).sum() < LEAST_POSITIVES]:
         reasons.append(
             f"Fewer than {LEAST_POSITIVES} visitors have {outcome} in {', '.join(thin)}. "
@@ -260,7 +254,7 @@ def _doubts(
 
 def _finding(name: str, arm: ArmResult, control: str, outcome: Outcome) -> Finding:
     change = arm.changes[outcome]
-    detail = f"The change per list is {change:+.1%}."
+    detail = f"The change per visitor is {change:+.1%}."
     if change.sign == 0:
         return Finding(f"No clear difference in {outcome} between {name} and {control}.", detail)
     if change.sign > 0:

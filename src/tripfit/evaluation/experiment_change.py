@@ -10,26 +10,23 @@ import numpy as np
 from tripfit.data.arrays import Doubles
 from tripfit.metrics.bootstrap import LEVEL, Interval
 
-#: Each visitor's total outcome, and their number of lists.
-Totals = tuple[Doubles, Doubles]
 
-
-def relative_change(arm: Totals, control: Totals) -> Interval:
-    """The arm's outcome per list ÷ the control's − 1. It has bounds only if both are positive."""
+def relative_change(arm: Doubles, control: Doubles) -> Interval:
+    """The arm's mean over visitors ÷ the control's − 1, with bounds only if both are positive."""
     from scipy.special import stdtrit
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = np.divide(*(amounts.sum() / lists.sum() for amounts, lists in (arm, control)))
-        shares = np.concatenate([_variance_shares(*arm), _variance_shares(*control)])
+        ratio = np.divide(*(amounts.sum() / len(amounts) for amounts in (arm, control)))
+        shares = np.concatenate([_variance_shares(arm), _variance_shares(control)])
         variance = shares.sum()
         freedom = 2 * variance**2 / np.square(shares).sum()
         reach = np.exp(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance)) if variance else 1
         return Interval(float(ratio - 1), float(ratio / reach - 1), float(ratio * reach - 1))
 
 
-def _variance_shares(amounts: Doubles, lists: Doubles) -> Doubles:
-    """Each visitor's part in the variance of the log of the outcome per list."""
+def _variance_shares(amounts: Doubles) -> Doubles:
+    """Each visitor's part in the variance of the log of the mean."""
     if len(amounts) < 2:
         return np.array([np.nan])
-    without_each = np.log((amounts.sum() - amounts) / (lists.sum() - lists))
+    without_each = np.log(amounts.sum() - amounts)
     return np.asarray(np.square(without_each - without_each.mean()) * (1 - 1 / len(amounts)))

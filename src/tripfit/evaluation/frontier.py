@@ -47,12 +47,17 @@ class Frontier(Estimate, kw_only=True):
         return _suggested(self.points)
 
     def checks(self) -> list[str]:
-        if self.points[0].supplier_exposure is None:
-            return ["Supplier exposure is not shown: the items do not name several suppliers."]
-        return [
-            "Least seen: the attention of each list's least-seen supplier, as a share of what a "
-            "random order would give it."
-        ]
+        checks = ["Supplier exposure is not shown: the items do not name several suppliers."]
+        if self.points[0].supplier_exposure is not None:
+            checks = [
+                "Least seen: the attention of each list's least-seen supplier, as a share of what "
+                "a random order would give it."
+            ]
+        if any(self._beater_of(point) is not None for point in self.points):
+            checks.append(
+                "Beaten by: a point that is better on every count, with no wider guardrail."
+            )
+        return checks
 
     def table(self) -> pl.DataFrame:
         def cell(figure: Interval | float | None, form: str) -> str | None:
@@ -67,10 +72,14 @@ class Frontier(Estimate, kw_only=True):
                 "Relevance": f"{point.relevance.value:+.1%}",
                 "Revenue": f"{point.revenue.value:+.1%}",
                 "Least seen": cell(point.supplier_exposure, ".0%"),
+                "Beaten by": cell(self._beater_of(point), "d"),
             }
             for point in self.points
         )
-        return rows.select(column for column in rows if column.null_count() < rows.height)
+        return rows.select(column.fill_null("") for column in rows if column.count())
+
+    def _beater_of(self, point: Point) -> int | None:
+        return next((other.number for other in self.points if other.beats(point)), None)
 
 
 def estimate_frontier(
@@ -107,14 +116,18 @@ def estimate_frontier(
 
 def _scored_sample(model: Model, searches: Searches) -> tuple[pl.DataFrame, list[str]]:
     """The bookable items of the lists that a policy would order."""
-    ids = searches.lists.filter(pl.col("sort").is_null())["list_id"]
+    is_ranked, notes = shared.ranked_lists(searches)
+    ranked = searches.lists.filter(is_ranked)
+    ids = ranked.filter(pl.col("sort").is_null())["list_id"]
     sample = ids.gather(np.argsort(stable_keys(ids))[:MOST_LISTS])
     scored = scored_impressions(model.ranker, model.recommender, searches)
     rows = model.listed.complete(scored).filter(
         pl.col("list_id").is_in(sample.implode()), pl.col("available").fill_null(True)
     )
     if rows.is_empty():
-        raise DataError("There is no list to re-rank: all are empty or sorted by their visitors.")
+        raise DataError(
+            "There is no list to re-rank: all are empty, recommended, or sorted by visitors."
+        )
     rows = shared.with_lists(
         rows,
         searches,
@@ -123,8 +136,7 @@ def _scored_sample(model: Model, searches: Searches) -> tuple[pl.DataFrame, list
         clicks_known=shared.known("clicks"),
         revenue_known=shared.known("revenue"),
     )
-    notes = []
-    if by_visitors := searches.lists.height - len(ids):
+    if by_visitors := ranked.height - len(ids):
         notes.append(f"{by_visitors:,} lists that their visitors sorted are left out.")
     if len(sample) < len(ids):
         notes.append(f"The figures are from a sample of {len(sample):,} of {len(ids):,} lists.")

@@ -1,6 +1,7 @@
 """One point of the frontier: a policy, and what it does to a set of lists."""
 
 import json
+import operator
 
 import msgspec
 import numpy as np
@@ -30,6 +31,16 @@ class Point(Struct, kw_only=True):
     #: The log's own outcomes, moved to the new positions along the examination curve.
     logged_clicks: Interval | None
     logged_revenue: Interval | None
+
+    def beats(self, other: "Point") -> bool:
+        """Whether there is no reason to choose the other."""
+        own, theirs = self._merits, other._merits
+        return own != theirs and all(map(operator.ge, own, theirs))
+
+    @property
+    def _merits(self) -> tuple[float, ...]:
+        exposure, guardrail = self.supplier_exposure or 0.0, self.policy.max_relevance_loss
+        return self.relevance.value, self.revenue.value, exposure, -guardrail
 
     @property
     def settings(self) -> str:

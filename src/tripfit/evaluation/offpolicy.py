@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from tripfit.data.arrays import Doubles
 from tripfit.data.searches import read_searches
@@ -14,7 +15,13 @@ from tripfit.data.tables import IMPRESSIONS, Searches
 from tripfit.errors import DataError, SettingsError
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import Estimate, Outcome
-from tripfit.evaluation.offpolicy_estimators import WeightedLog, doubts, effective_size, estimates
+from tripfit.evaluation.offpolicy_estimators import (
+    WeightedLog,
+    doubts,
+    effective_size,
+    estimates,
+    is_unexplored,
+)
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
 from tripfit.metrics import Interval
@@ -38,6 +45,10 @@ _ASSUMPTIONS = {
     "position": "An item's outcome is taken to be proportional to the model's examination curve. "
     "The intervals leave out that curve's own error.",
 }
+_SAME_OFFERS = (
+    "This compares orders alone: a log has only the offers that were chosen, so the worth of "
+    "max_offer_markup needs an online experiment."
+)
 
 
 class PolicyEstimate(Estimate, kw_only=True):
@@ -52,8 +63,9 @@ class PolicyEstimate(Estimate, kw_only=True):
     clipped: float
     doubly_robust: float
     logged: float
-    #: Of those five; of ``change`` (doubly robust less logged); and of ``support``, the share of
-    #: the other policy's choices that the log covers.
+    #: Of those five; of ``change`` (doubly robust less logged); of ``support``, the share of
+    #: the other policy's choices that the log covers; and of ``changes_covered``, that share among
+    #: the choices in which the two policies differ.
     intervals: dict[str, Interval]
     clip: float
     effective_sample_size: float
@@ -111,7 +123,9 @@ def estimate_policy(
     settings = resolve(config, options, reading=model.reading if model else None)
     searches = log if isinstance(log, Searches) else read_searches(log, settings.reading)
 
-    rows = searches.impressions.select(*IMPRESSIONS) if model is None else _scored(model, searches)
+    rows, limits = searches.impressions.select(*IMPRESSIONS), list[str]()
+    if model is not None:
+        rows, limits = _scored(model, searches)
     rows = shared.with_lists(
         rows,
         searches,
@@ -128,16 +142,21 @@ def estimate_policy(
 
     clip = clip or math.sqrt(rows.height)
     intervals = estimates(weighted, clip, settings.training.seed)
-    reasons = doubts(weighted, intervals["support"])
-    if model and weights == "propensity" and intervals["support"].high < 1 and reasons:
+    reasons = doubts(weighted, intervals)
+    if model and is_unexplored(intervals):
         reasons.append("--weights position answers for any order, by trusting a position model.")
-    notes = [_ASSUMPTIONS[weights]]
+    if reasons and searches.lists["arm"].drop_nulls().n_unique() > 1:
+        reasons.append("To compare the arms that were served, use `tripfit estimate ab`.")
+    finding = _finding(intervals, outcome, reasons)
+    if model and settings.policy.max_offer_markup:
+        finding = replace(finding, detail=f"{finding.detail} {_SAME_OFFERS}")
+    notes = [_ASSUMPTIONS[weights], *limits]
     if outcome == "revenue" and rows["bid"].is_not_null().any():
         notes.append(shared.FIXED_BIDS)
     if model is not None:
         notes.append("The model must not have been trained on this log, or it flatters itself.")
     return PolicyEstimate(
-        findings=[_finding(intervals, outcome, reasons)],
+        findings=[finding],
         notes=notes,
         simulated=is_simulated(rows["item_id"]),
         outcome=outcome,
@@ -153,10 +172,15 @@ def estimate_policy(
     )
 
 
-def _scored(model: "Model", searches: Searches) -> pl.DataFrame:
+def _scored(model: "Model", searches: Searches) -> tuple[pl.DataFrame, list[str]]:
+    """The impressions that the model would order, and notes on the others."""
     from tripfit.model.batch import scored_impressions  # a log alone needs no compiled code
 
-    return model.listed.complete(scored_impressions(model.ranker, model.recommender, searches))
+    is_ranked, notes = shared.ranked_lists(searches)
+    rows = scored_impressions(model.ranker, model.recommender, searches).filter(is_ranked)
+    if notes and rows.is_empty():
+        raise DataError("The log has only recommendations. Compare those in an online experiment.")
+    return model.listed.complete(rows), notes
 
 
 def _shown(rows: pl.DataFrame) -> pl.DataFrame:

@@ -18,6 +18,9 @@ from tripfit.metrics import Bootstrap, Interval
 
 #: How far from 1 the whole interval of the mean weight may lie.
 SUPPORT_TOLERANCE = 0.02
+#: The share of the other policy's departures from the log's that must have been tried. A change in
+#: few rows hardly moves the mean weight, yet its estimate would be the model's word alone.
+LEAST_CHANGES_COVERED = 0.9
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,16 @@ def estimates(log: WeightedLog, clip: float, seed: int = 0) -> dict[str, Interva
 
     ``logged`` is the log's own mean, ``change`` the doubly robust estimate less that, paired, and
     ``support`` the share of the other policy's choices that the log covers.
+
+    What one policy takes from some choices, it gives to others. ``changes_covered`` is how much of
+    that the log sees arrive: Σ (w − 1)⁺ / Σ (1 − w)⁺. It is NaN if the policies agree.
     """
     bootstrap = Bootstrap(log.visitor, seed)
     weighted = log.weight * log.outcome
     robust = log.direct + log.weight * (log.outcome - log.predicted)
     # Two equal policies must not come out apart by the sign of their rounding errors.
     change = np.where(np.isclose(robust, log.outcome, rtol=1e-6), 0, robust - log.outcome)
+    shift = np.where(np.isclose(log.support, 1), 0, log.support - 1)
     return {
         "ips": bootstrap.mean(weighted),
         "snips": bootstrap.ratio(weighted, log.support),
@@ -63,18 +70,27 @@ def estimates(log: WeightedLog, clip: float, seed: int = 0) -> dict[str, Interva
         "logged": bootstrap.mean(log.outcome),
         "change": bootstrap.mean(change),
         "support": bootstrap.mean(log.support),
+        "changes_covered": bootstrap.ratio(np.maximum(shift, 0), np.maximum(-shift, 0)),
     }
 
 
-def doubts(log: WeightedLog, support: Interval) -> list[str]:
+def is_unexplored(intervals: dict[str, Interval]) -> bool:
+    """Whether the other policy makes choices that the log's never could."""
+    return (
+        intervals["support"].high < 1 - SUPPORT_TOLERANCE
+        or intervals["changes_covered"].high < LEAST_CHANGES_COVERED
+    )
+
+
+def doubts(log: WeightedLog, intervals: dict[str, Interval]) -> list[str]:
     """The reasons, if any, for which the log cannot support an answer."""
     rows, positives = effective_size(log.weight), effective_size(log.weight * log.outcome)
     visitors = len(np.unique(log.visitor))
-    reasons = []
-    if support.high < 1 - SUPPORT_TOLERANCE:
+    support, covered, reasons = intervals["support"], intervals["changes_covered"], []
+    if is_unexplored(intervals):
         reasons.append(
-            f"The other policy lies outside what was explored: only {support.value:.0%} of its "
-            "choices could occur in this log. Explore more, or try a nearer policy."
+            "The other policy lies outside what was explored: where it differs from the log's, "
+            f"only {covered.value:.0%} of its choices could occur in this log."
         )
     if support.low > 1 + SUPPORT_TOLERANCE:
         reasons.append(

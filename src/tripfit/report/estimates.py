@@ -124,7 +124,7 @@ def _experiment(estimate: ExperimentEstimate) -> list[Section]:
         for name, arm in estimate.arms.items()
         for outcome, change in arm.changes.items()
     ]
-    chart = charts.intervals(rows, charts.axis("Change per list", "+.0%"), reference=0)
+    chart = charts.intervals(rows, charts.axis("Change per visitor", "+.0%"), reference=0)
     figure = Figure(f"Against {estimate.control}", chart, "With 95% intervals.")
     return [
         Section("Arms", [figure, _table(estimate, labels=2)]),

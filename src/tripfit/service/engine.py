@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -36,7 +36,7 @@ from tripfit.service.answers import Budget, ListAnswer, Receipt
 from tripfit.service.completion import complete
 from tripfit.service.log_writer import LogWriter, claim_folder
 from tripfit.service.metrics import Tally
-from tripfit.service.rounds import Round
+from tripfit.service.rounds import Asked, Round, Visitor
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import Snapshots
 from tripfit.service.state import State, delay_after, history
@@ -47,8 +47,6 @@ CLOCK_SKEW = 86_400 * 10**6  # µs
 SAMPLES, SAMPLE_ITEMS = 50, 25
 #: More lists at once would gain nothing, and keep the first one waiting.
 MOST_AT_ONCE = 32
-
-Asked = TypeVar("Asked", RankRequest, RecommendRequest)
 
 
 class NoRecommender(TripfitError):
@@ -178,10 +176,7 @@ class Engine:
         self._claim.close()
 
     def _serve(
-        self,
-        work: Callable[[list[tuple[Asked, str | None]], Round], None],
-        requests: Sequence[Asked],
-        degraded: bool,
+        self, work: Callable[[Round[Asked]], None], requests: Sequence[Asked], degraded: bool
     ) -> Iterator[ListAnswer]:
         """Lists of different visitors are scored and logged together: all of them, or none.
 
@@ -191,7 +186,7 @@ class Engine:
         while done < len(requests):
             now = self._tick()
             visitors = self._visitors(requests[done : done + MOST_AT_ONCE], now.timestamp())
-            work(visitors, made := Round(self.log.draft(now), now, degraded))
+            work(made := Round(visitors, self.log.draft(now), now, degraded))
             self.log.write(made.draft)
             done += len(visitors)
             try:
@@ -201,9 +196,10 @@ class Engine:
                     self.state.add_list(served, ranked.packed)
                     self.tally.served(ranked, served.arm, degraded)
 
-    def _visitors(self, requests: Sequence[Asked], now: float) -> list[tuple[Asked, str | None]]:
-        """The requests with their users, until a visitor comes again and must see a list."""
-        found, sessions, users = [], set(), set()
+    def _visitors(self, requests: Sequence[Asked], now: float) -> list[Visitor[Asked]]:
+        """Who asks, until a visitor comes again and must see their earlier list."""
+        found: list[Visitor[Asked]] = []
+        sessions, users = set(), set()
         for request in requests:
             session_id = request.session_id
             user_id = request.user_id or self.state.user_of(session_id, now)
@@ -211,11 +207,16 @@ class Engine:
                 break
             sessions.add(session_id)
             users.add(user_id)
-            found.append((request, user_id))
+            found.append(visitor := Visitor(request, user_id))
+            if self._weights:  # signing in must not change what a visit looks like
+                late = bool(user_id and session_id and self.state.has_own_arm(session_id, now))
+                name = session_id if late else user_id or session_id
+                visitor.arm = self._arm(name or f"{self.log.place.list_id} {len(found)}")
+                visitor.signed_in_late = late
         return found
 
-    def _rank_together(self, visitors: list[tuple[RankRequest, str | None]], made: Round) -> None:
-        for arm, lists in self._recall(visitors, made.now).items():
+    def _rank_together(self, made: Round[RankRequest]) -> None:
+        for arm, lists in self._recall(made.visitors, made.now).items():
             model, policy, _ = self.contenders[arm]
             ordered = rank_lists(
                 model.ranker,
@@ -226,17 +227,18 @@ class Engine:
                 model.listed,
             )
             for (number, live), ranked in zip(lists.items(), ordered, strict=True):
-                made.add(number, "rank", live.request, ranked, arm)
+                made.add(number, "rank", live.request, ranked)
                 if model.recommender is None:
                     self._keep_sample(live.request)
 
     def _recall(
-        self, visitors: list[tuple[RankRequest, str | None]], now: datetime
+        self, visitors: list[Visitor[RankRequest]], now: datetime
     ) -> dict[str | None, dict[int, LiveList]]:
         """The requests with their histories, by arm and number."""
         state, seconds, time = self.state, now.timestamp(), microseconds(now)
         by_arm: dict[str | None, dict[int, LiveList]] = defaultdict(dict)
-        for number, (request, user_id) in enumerate(visitors):
+        for number, visitor in enumerate(visitors):
+            request, user_id, arm = visitor.request, visitor.user_id, visitor.arm
             if (timestamp := request.timestamp) is None:
                 folders = state.folders(request.session_id, user_id, seconds)
                 delay = delay_after(folders, time, CLOCK_SKEW)
@@ -245,7 +247,6 @@ class Engine:
             else:
                 until = store.moment(microseconds(timestamp), request.step)
                 folders = state.folders(request.session_id, user_id, seconds, until)
-            arm = self._arm(user_id or request.session_id)
             by_arm[arm][number] = on_offer(
                 replace(request, user_id=user_id, timestamp=timestamp),
                 history(folders, until),
@@ -255,18 +256,16 @@ class Engine:
             )
         return by_arm
 
-    def _recommend_together(
-        self, visitors: list[tuple[RecommendRequest, str | None]], made: Round
-    ) -> None:
+    def _recommend_together(self, made: Round[RecommendRequest]) -> None:
         now, seconds, delays = made.now, made.now.timestamp(), []
         alike: dict[tuple[str | None, date | None, int, bool], dict[int, Visit]] = defaultdict(dict)
-        for number, (request, user_id) in enumerate(visitors):
+        for number, visitor in enumerate(made.visitors):
+            request, user_id = visitor.request, visitor.user_id
             folders = self.state.folders(request.session_id, user_id, seconds)
             delays.append(delay_after(folders, microseconds(now), CLOCK_SKEW) * MICROSECOND)
             events = self.state.events(folders, user_id, seconds)
             visit = Visit(replace(request, user_id=user_id), events)
-            arm = self._arm(user_id or request.session_id or f"{made.draft.next_id()} {number}")
-            alike[arm, *visit.kind][number] = visit
+            alike[visitor.arm, *visit.kind][number] = visit
         for (arm, check_in, *_), visits in alike.items():
             contender = self.contenders[arm]
             lists = recommend_lists(
@@ -286,7 +285,7 @@ class Engine:
                     check_in=check_in,
                     context={"destination": request.destination} if request.destination else None,
                 )
-                made.add(number, "recommend", as_ranked, ranked, arm)
+                made.add(number, "recommend", as_ranked, ranked)
 
     def _keep_sample(self, request: RankRequest) -> None:
         destination = request.context.get("destination") if request.context else None

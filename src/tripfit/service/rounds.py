@@ -2,19 +2,37 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from tripfit.data.log_records import ListServed, Route
-from tripfit.data.messages import RankRequest
+from tripfit.data.messages import RankRequest, RecommendRequest
 from tripfit.data.vocabulary import stable_key
 from tripfit.model.live import RankedList
 from tripfit.service.answers import ListAnswer
 from tripfit.service.log_writer import Draft
 
+Asked = TypeVar("Asked", RankRequest, RecommendRequest)
 
-class Round:
-    """The lists of some requests, numbered from 0. They may be added in any order."""
 
-    def __init__(self, draft: Draft, now: datetime, degraded: bool) -> None:
+class Visitor(Struct, Generic[Asked], gc=False):
+    """A request, and whose it is."""
+
+    request: Asked
+    user_id: str | None
+    arm: str | None = None
+    #: Whether the arm is the session's, although the user is known by now.
+    signed_in_late: bool = False
+
+
+class Round(Generic[Asked]):
+    """A list for each of some visitors, numbered from 0. They may be added in any order."""
+
+    def __init__(
+        self, visitors: list[Visitor[Asked]], draft: Draft, now: datetime, degraded: bool
+    ) -> None:
+        self.visitors: list[Visitor[Asked]] = visitors
         self.draft = draft
         self.now = now
         self.lists: dict[int, tuple[ListServed, RankedList]] = {}
@@ -24,9 +42,9 @@ class Round:
         """For the exploration of the list that is added next. Its id alone settles the draw."""
         return stable_key(self.draft.next_id())
 
-    def add(
-        self, number: int, route: Route, request: RankRequest, ranked: RankedList, arm: str | None
-    ) -> None:
+    def add(self, number: int, route: Route, request: RankRequest, ranked: RankedList) -> None:
+        """``request`` is the visitor's as it was scored."""
+        visitor = self.visitors[number]
         served = ListServed(
             at=self.now,
             list_id=self.draft.next_id(),
@@ -38,7 +56,8 @@ class Round:
             check_in=request.check_in,
             sort=request.sort or None,
             context=request.context,
-            arm=arm,
+            arm=visitor.arm,
+            signed_in_late=visitor.signed_in_late,
             degraded=self._degraded,
             items=ranked.candidates,
             shown=ranked.shown,

@@ -20,7 +20,8 @@ from tripfit.service.settings import ServeSettings
 from tripfit.service.store import EVENTS, HEAD_BYTES, LINKS, LISTS, MOMENT_BYTES, Folder, Store
 
 # A key is one of these letters and an id. A session's links name its users, and a user's their
-# sessions. A user's own lists and events are those that had no session.
+# sessions. A link with no name says that the session was dealt an arm while it had no user. A
+# user's own lists and events are those that had no session.
 SESSION, USER = "s", "u"
 # Bookings and cancellations are kept for longer, by traveller and by booking id.
 TRAVELLER, BOOKING = "t", "b"
@@ -89,6 +90,8 @@ class State:
         moment = store.moment(microseconds(served.timestamp), served.step)
         self._put(key, LISTS, moment + _tag(served.list_id) + (packed or _packed(served)), now)
         self._link(served.session_id, served.user_id, moment, now)
+        if served.arm is not None and served.user_id is None:
+            self._put(key, LINKS, moment + _tag(""), now)
 
     def add_events(self, received: EventsReceived, place: Place) -> tuple[int, int]:
         """Take in a batch. Returns how many were repeats, and how many belong to nobody known."""
@@ -111,8 +114,14 @@ class State:
 
     def user_of(self, session_id: str | None, now: float) -> str | None:
         """Who signed in during a session. One that two users shared names neither."""
-        links = self.sessions.entries(SESSION + session_id, LINKS, now) if session_id else ()
-        return links[0][HEAD_BYTES:].decode() if len(links) == 1 else None
+        if not (session_id and (links := self.sessions.entries(SESSION + session_id, LINKS, now))):
+            return None
+        names = [name for link in links if (name := link[HEAD_BYTES:])]
+        return names[0].decode() if len(names) == 1 else None
+
+    def has_own_arm(self, session_id: str, now: float) -> bool:
+        """Whether an experiment met the session before anybody had signed in."""
+        return HEAD_BYTES in map(len, self.sessions.entries(SESSION + session_id, LINKS, now))
 
     def folders(
         self, session_id: str | None, user_id: str | None, now: float, until: bytes | None = None
