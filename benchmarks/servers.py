@@ -24,7 +24,7 @@ def listening(command: Sequence[object], port: int, **options) -> Iterator[subpr
     with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
-            while not _accepts(port):
+            while not accepts(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{command} did not start")
                 time.sleep(0.02)
@@ -48,6 +48,6 @@ def redis_server(folder: Path, port: int):
     return listening(command, port, stdout=subprocess.DEVNULL)
 
 
-def _accepts(port: int) -> bool:
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

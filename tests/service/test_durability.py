@@ -7,6 +7,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from itertools import count
 
 import httpx
@@ -43,6 +44,25 @@ def test_a_restart_rebuilds_the_state_from_the_log(start, items):
     for name in ("a", "bb", "ccc"):
         busy(engine, items, name)
     assert remembered(start()) == remembered(engine)
+
+
+@pytest.mark.parametrize("expiry", ["9999-12-31T23:59:59-05:00", "0001-01-01T00:00:00+05:00"])
+def test_an_expiry_at_the_end_of_time_fits_in_a_snapshot(start, items, log, expiry):
+    engine = start()
+    engine.offer([Offer(item_id=items[0].item_id, expires_at=datetime.fromisoformat(expiry))])
+    snapshot(engine)
+    for file in log.glob("*.jsonl"):
+        file.unlink()
+    assert remembered(start()) == remembered(engine)
+
+
+def test_failing_housekeeping_shows_in_the_health(serve, monkeypatch):
+    client = serve()
+    assert client.head("/healthz").status_code == 200
+    with monkeypatch.context() as patch:
+        patch.setattr(log_writer.LogWriter, "review", lambda *_: 1 / 0)
+        eventually(lambda: client.get("/healthz").json()["status"] == "degraded")
+    eventually(lambda: client.get("/healthz").json()["status"] == "ok")
 
 
 def test_a_restart_reads_only_what_followed_the_snapshot(start, items, log):

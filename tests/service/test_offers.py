@@ -71,6 +71,38 @@ def test_a_new_item_can_be_recommended_at_once(engine):
     assert (only.item_id, only.name, only.price) == ("new", "Ice Hotel", 900)
 
 
+def test_a_new_item_is_what_its_offers_last_said_whoever_sells_it(start):
+    engine = start()
+    engine.offer([Offer(item_id="new", supplier_id="a", price=900.0, days=3.0)])
+    assert not recommend(engine, destination="Kiruna").items
+    engine.offer([Offer(item_id="new", supplier_id="a", name="Ice beach", destination="Kiruna")])
+    assert recommend(engine, destination="Kiruna", max_days=4).items[0].name == "Ice beach"
+    engine.offer([Offer(item_id="new", supplier_id="b", price=800.0, days=9.0)])
+    assert not recommend(engine, destination="Kiruna", max_days=4).items
+    live, restarted = (recommend(it, destination="Kiruna").items for it in (engine, start()))
+    assert [(item.name, item.supplier_id) for item in live] == [("Ice beach", "b")]
+    # A new destination's usual price is that of the first offer met there.
+    assert restarted == [replace(live[0], score=pytest.approx(live[0].score, abs=0.01))]
+
+
+def test_a_new_item_stays_on_sale_once_a_model_has_learnt_of_its_bookings(engine, dataset):
+    retired = dataset.bookings["item_id"][0]
+    engine.offer([Offer(item_id=retired, price=100.0)])
+    engine.offer([Offer(item_id="new", name="Ice Hotel", price=900.0, destination="Kiruna")])
+    bookings = dataset.bookings.select("user_id", "item_id", "price")
+    booked = bookings.vstack(bookings.head(1).with_columns(item_id=pl.lit("new")))
+    engine.use(tripfit.train(booked, dataset.catalog.filter(pl.col("item_id") != retired)))
+    assert [item.name for item in recommend(engine, destination="Kiruna").items] == ["Ice Hotel"]
+    assert retired not in scores(recommend(engine, k=500))
+
+
+def test_a_price_for_all_does_not_revive_the_catalogues_sold_out_supplier(engine, items):
+    item = items[0]
+    engine.offer([Offer(item_id=item.item_id, price=5.0)])
+    engine.offer([Offer(item_id=item.item_id, supplier_id=item.supplier_id, available=False)])
+    assert not any(item.item_id in got for got in both_paths(engine, items))
+
+
 def test_a_list_with_nothing_bookable_is_empty_and_says_why(engine, items):
     answers = rank(engine, [replace(items[0], available=False)]), recommend(engine, max_price=0.01)
     assert all(answer.items == [] and answer.fallback for answer in answers)

@@ -1,6 +1,8 @@
 """Workers and hosts that share their state through a real Redis, which sometimes fails."""
 
+import asyncio
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 
@@ -8,11 +10,12 @@ import httpx
 import pytest
 from redis import Redis
 
-from benchmarks.servers import HOST, free_port, tripfit_server
+from benchmarks.servers import HOST, accepts, free_port, tripfit_server
 from tests.service.helpers import at, event, eventually, metric, post, rank, scores, send
 from tripfit.data.log_reader import read_service_log
 from tripfit.data.messages import Offer
 from tripfit.errors import SettingsError
+from tripfit.service import shared
 
 
 @pytest.fixture
@@ -122,6 +125,45 @@ def test_without_redis_lists_go_on_and_writes_are_refused(host, redis, items, tm
     redis.start()
     healthy(b)
     assert not post(b, "rank", session_id="s", items=items)["degraded"]
+
+
+def test_an_offer_with_no_terms_survives_a_refill(host, redis, items):
+    client = host("a")
+    post(client, "offers", offers=[Offer(item_id=items[0].item_id)])
+    healthy(client)
+    with Redis.from_url(redis.url) as direct:
+        direct.flushall()
+        eventually(lambda: direct.hlen("tripfit:offers"))
+    assert len(post(host("b"), "rank", session_id="s", items=items)["items"]) == len(items)
+
+
+def test_an_event_that_names_only_its_list_meets_its_session_on_any_worker(serve, redis, items):
+    a, b = (serve(redis=redis.url, redis_timeout=20.0) for _ in range(2))
+    shown = post(a, "rank", session_id="s", items=items)
+    click = event("click", items[0], list_id=shown["list_id"], event_id="e")
+    assert [post(it, "events", events=[click])["accepted"] for it in (a, b)] == [1, 0]
+
+
+def test_time_spent_on_other_requests_is_not_held_against_redis():
+    async def wait_through_heavy_work():
+        async with shared._patience(0.1):
+            for _ in range(3):
+                time.sleep(0.1)
+                await asyncio.sleep(0.001)
+        return "answered"
+
+    assert asyncio.run(wait_through_heavy_work()) == "answered"
+
+
+def test_workers_end_with_their_killed_supervisor(redis, model_file, log):
+    port = free_port()
+    with (
+        tripfit_server(model_file, log, port, "--workers", 2, "--redis", redis.url) as process,
+        httpx.Client(base_url=f"http://{HOST}:{port}", timeout=200, trust_env=False) as client,
+    ):
+        eventually(lambda: metric(client, "redis_up") == 2, 200)
+        process.kill()
+        eventually(lambda: not accepts(port))
 
 
 def test_a_hung_redis_is_waited_for_once(host, redis, items):

@@ -24,6 +24,14 @@ def test_clicks_alone_personalise_recommendations(engine, items):
     assert sum(item.price for item in frugal) < sum(item.price for item in lavish)
 
 
+def test_a_booking_that_overtook_its_sign_in_outlives_the_session(start, items, clock):
+    engine = start(session_ttl=60)
+    engine.record([event("book", items[0], session_id="s", timestamp=at(5))])
+    engine.record([event("search", session_id="s", user_id="u", timestamp=at(0))])
+    clock.advance(days=1)
+    assert engine.budget("u").n_bookings == 1
+
+
 def test_a_retried_event_counts_once(engine, items, clock):
     engine.record([event("click", items[3], session_id=name, event_id="1") for name in "ab"])
     clock.advance(seconds=5)

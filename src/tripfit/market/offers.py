@@ -8,6 +8,7 @@ from itertools import count, takewhile
 from tripfit.data.messages import Item, Offer
 from tripfit.errors import DataError
 from tripfit.market.choice import Preference, bookable, preference
+from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.policy import Policy
 from tripfit.market.quotes import Quotes
 from tripfit.market.terms import Calendar, expiry_of, surviving_offers, take_in, whole_offers
@@ -26,7 +27,7 @@ class OfferBook:
         self._marks = count(1)
         self._changed: dict[str, int] = {}  # item → mark, the latest last
         self._expiries: list[tuple[datetime, str]] = []  # a heap
-        self._quotes: dict[str, dict[tuple[date | None, Preference], Quotes]] = {}
+        self._quotes: dict[str, dict[tuple[date | None, Preference, str | None], Quotes]] = {}
 
     def __len__(self) -> int:
         return self._size
@@ -85,26 +86,38 @@ class OfferBook:
                 yield received, offer
 
     def resolve(
-        self, items: list[Item], check_in: date | None, now: datetime, policy: Policy
+        self,
+        items: list[Item],
+        check_in: date | None,
+        now: datetime,
+        policy: Policy,
+        listed: ListedTerms = NOTHING_LISTED,
     ) -> list[Item]:
         """A request's bookable items, each once, with the terms of its chosen offer."""
         if not self._calendars:
             return bookable(items, policy)
-        key, completed = preference(policy), []
+        wish, completed = preference(policy), []
         for item in items:
             if item.item_id not in self._calendars:
                 completed.append(item)
-            elif whole := self._quote(item.item_id, check_in, now, policy, key).complete(item):
+                continue
+            quotes = self._quote(item.item_id, check_in, now, policy, wish, listed)
+            if whole := quotes.complete(item):
                 completed.append(whole)
         return bookable(completed, policy)
 
     def best_offer(
-        self, item_id: str, check_in: date | None, now: datetime, policy: Policy
+        self,
+        item_id: str,
+        check_in: date | None,
+        now: datetime,
+        policy: Policy,
+        listed: ListedTerms = NOTHING_LISTED,
     ) -> Offer | None:
         """The item's chosen offer, unavailable if all are gone; ``None`` if none speaks of it."""
         if item_id not in self._calendars:
             return None
-        return self._quote(item_id, check_in, now, policy, preference(policy)).best
+        return self._quote(item_id, check_in, now, policy, preference(policy), listed).best
 
     def changes(self, since: int, now: datetime) -> tuple[list[str], int]:
         """The items whose offers changed or expired after mark ``since``, and the next mark."""
@@ -114,14 +127,20 @@ class OfferBook:
         return changed, self._changed[changed[0]] if changed else since
 
     def _quote(
-        self, item_id: str, check_in: date | None, now: datetime, policy: Policy, key: Preference
+        self,
+        item_id: str,
+        check_in: date | None,
+        now: datetime,
+        policy: Policy,
+        wish: Preference,
+        listed: ListedTerms,
     ) -> Quotes:
         calendar = self._calendars[item_id]
         day = check_in if check_in in calendar else None
         kept = self._quotes.get(item_id) or self._quotes.setdefault(item_id, {})
-        quotes = kept.get((day, key))
+        quotes = kept.get(key := (day, wish, usual := listed.supplier_of(item_id)))
         if quotes is None or not quotes.since <= now < quotes.until:
-            quotes = kept[day, key] = Quotes(whole_offers(item_id, calendar, day), now, policy)
+            quotes = kept[key] = Quotes(whole_offers(item_id, calendar, day), now, policy, usual)
         return quotes
 
     def _touch(self, item_id: str) -> int:

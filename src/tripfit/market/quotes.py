@@ -15,7 +15,10 @@ class Quotes:
 
     __slots__ = ("_lapsed", "_offers", "best", "since", "until")
 
-    def __init__(self, offers: dict[str | None, Offer], now: datetime, policy: Policy) -> None:
+    def __init__(
+        self, offers: dict[str | None, Offer], now: datetime, policy: Policy, usual: str | None
+    ) -> None:
+        """``usual`` is the item's supplier in the catalogue."""
         expiries = [offer.expires_at for offer in offers.values() if offer.expires_at]
         self.since = max((expiry for expiry in expiries if expiry <= now), default=DAWN)
         self.until = min((expiry for expiry in expiries if expiry > now), default=DUSK)
@@ -28,11 +31,13 @@ class Quotes:
         self._offers = offers | {
             name: replace(offers[name], available=False) for name in self._lapsed
         }
-        # Beside named suppliers, the offer for all competes only if it has a price of its own.
+        # Beside named suppliers, the offer for all competes only if it has a price of its own. It
+        # would then be sold as the usual supplier's, so not if that one has spoken for itself.
+        has_spoken = usual is not None and usual in offers
         rivals = [
             offer
             for name, offer in self._offers.items()
-            if name is not None or offer.price is not None or len(offers) == 1
+            if name is not None or (offer.price is not None and not has_spoken) or len(offers) == 1
         ]
         live = [offer for offer in rivals if offer.available is not False]
         lapsed = (offer for offer in rivals if offer.supplier_id in self._lapsed)

@@ -10,8 +10,9 @@ from typing import Any
 
 from tripfit.data.messages import Offer
 
-_DESCRIPTION = ("name", "days", "destination", "tags", "description")
-_TERMS = ("price", "available", "margin", "bid", *_DESCRIPTION)
+#: These are the item's own, whichever supplier stated them.
+_DESCRIPTION = ("name", "destination", "tags", "description")
+_TERMS = ("price", "available", "margin", "bid", "days", *_DESCRIPTION)
 
 #: When an offer was received, and a count that settles ties.
 Stamp = tuple[datetime, int]
@@ -29,7 +30,9 @@ def take_in(stated: Stated, offer: Offer, stamp: Stamp) -> None:
         if (said := getattr(offer, term)) is not None:
             _keep_latest(stated, term, stamp, said)
     if (expiry := offer.expires_at) is not None:
-        _keep_latest(stated, "expires_at", stamp, expiry.replace(tzinfo=expiry.tzinfo or UTC))
+        # "Never" is often written as the last day of 9999, which in UTC may be out of range.
+        expiry = min(max(expiry.replace(tzinfo=expiry.tzinfo or UTC), DAWN), DUSK)
+        _keep_latest(stated, "expires_at", stamp, expiry)
     elif offer.price is not None:
         _keep_latest(stated, "expires_at", stamp, None)  # the old expiry was the old price's
 
@@ -45,7 +48,11 @@ def whole_offers(
     """Each supplier's whole terms for that check-in, by name, and last those for any other."""
     layers = [calendar.get(day, {}) for day in {None, check_in}]
     suppliers = sorted(set().union(*layers), key=lambda name: (name is None, name))
-    return {supplier: _merge(item_id, supplier, layers) for supplier in suppliers}
+    described: Stated = {}
+    for stated in (stated for layer in layers for stated in layer.values()):
+        for term in stated.keys() & _DESCRIPTION:
+            _keep_latest(described, term, *stated[term])
+    return {supplier: _merge(item_id, supplier, layers, dict(described)) for supplier in suppliers}
 
 
 def surviving_offers(item_id: str, calendar: Calendar) -> Iterator[tuple[Stamp, Offer]]:
@@ -64,8 +71,9 @@ def _keep_latest(stated: Stated, term: str, stamp: Stamp, said: object) -> None:
         stated[term] = (stamp, said)
 
 
-def _merge(item_id: str, supplier_id: str | None, layers: list[dict[str | None, Stated]]) -> Offer:
-    latest: Stated = {}
+def _merge(
+    item_id: str, supplier_id: str | None, layers: list[dict[str | None, Stated]], latest: Stated
+) -> Offer:
     for layer in layers:
         for speaker in {None, supplier_id}:
             for term, (stamp, said) in layer.get(speaker, {}).items():

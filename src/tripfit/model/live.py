@@ -84,18 +84,23 @@ def rank_list(
     listed: ListedTerms = NOTHING_LISTED,
 ) -> RankedList:
     """Order a caller's list. ``seed`` settles exploration, and ``now`` what has expired."""
-    live = on_offer(request, history, offers, policy, now or datetime.now(UTC))
+    live = on_offer(request, history, offers, policy, now or datetime.now(UTC), listed)
     return next(rank_lists(ranker, recommender, [live], policy, lambda: seed, listed))
 
 
 def on_offer(
-    request: RankRequest, history: bytes, offers: OfferBook | None, policy: Policy, now: datetime
+    request: RankRequest,
+    history: bytes,
+    offers: OfferBook | None,
+    policy: Policy,
+    now: datetime,
+    listed: ListedTerms,
 ) -> LiveList:
     """The part of a caller's list that can be booked, on today's terms."""
     if offers is None:
         items = bookable(request.items, policy)
     else:
-        items = offers.resolve(request.items, request.check_in, now, policy)
+        items = offers.resolve(request.items, request.check_in, now, policy, listed)
     return LiveList.of(
         request if items is request.items else replace(request, items=items), history
     )

@@ -4,6 +4,7 @@ Name, description, tags and attributes become a tf-idf vector. Its common words 
 a few *themes* (latent semantic analysis). Its rare words link it to the products that share them.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tripfit.data.arrays import Doubles, Floats, Stored, require
+from tripfit.data.arrays import Bools, Doubles, Floats, Stored, require
 from tripfit.data.tables import CATALOG, attributes
 from tripfit.kernels.threads import parallel_map
 from tripfit.recommender.links import Links, offsets_of, runs, strongest_of
@@ -55,20 +56,28 @@ class Content(Stored, kw_only=True):
             words=words,
             projection=projection,
             themes=_themes(weighted, projection, len(listing)),
-            links=_links(weighted, len(listing), first_new=0),
+            links=_links(weighted, len(listing), fresh=np.ones(len(listing), bool)),
         )
 
-    def extended(self, listing: Listing) -> "Content":
-        """Place the listing's new products among the known ones."""
+    def extended(self, listing: Listing, described_anew: Sequence[int] = ()) -> "Content":
+        """Place the listing's new products, and those with new words, among the others."""
         known, size = len(self), len(listing)
-        if known == size:
+        fresh = np.arange(size) >= known
+        fresh[list(described_anew)] = True
+        if not fresh.any():
             return self
         weighted = _weighted(_words(listing.leads), self.words)
-        themes = _themes(weighted.filter(pl.col("product") >= known), self.projection, size)
-        themes[:known] = self.themes[:known]
-        tables = (self.links, _links(weighted, size, first_new=known))
-        columns = zip(*((t.sources, t.targets, t.values) for t in tables), strict=True)
-        links = Links.of(size, *map(np.concatenate, columns))
+        own = weighted.filter(fresh[weighted["product"].to_numpy()])
+        themes, others = _themes(own, self.projection, size), np.flatnonzero(~fresh)
+        themes[others] = self.themes[others]
+        old, new = self.links, _links(weighted, size, fresh)
+        kept = ~(fresh[old.sources] | fresh[old.targets])
+        links = Links.of(
+            size,
+            np.append(old.sources[kept], new.sources),
+            np.append(old.targets[kept], new.targets),
+            np.append(old.values[kept], new.values),
+        )
         return Content(words=self.words, projection=self.projection, themes=themes, links=links)
 
 
@@ -141,13 +150,13 @@ def _themes(weighted: pl.DataFrame, projection: Floats, size: int) -> Floats:
     return np.asarray(themes / np.maximum(lengths, 1e-9), np.float32)
 
 
-def _links(weighted: pl.DataFrame, size: int, first_new: int) -> Links:
-    """Links both ways between each product from ``first_new`` on and those most like it."""
+def _links(weighted: pl.DataFrame, size: int, fresh: Bools) -> Links:
+    """Links both ways between each ``fresh`` product and those most like it."""
     rare = weighted.filter("rare")
     words, weights = rare["number"].to_numpy(), rare["weight"].to_numpy()
     products = rare["product"].to_numpy().astype(np.int64)
     postings = offsets_of(np.bincount(words))
-    new = np.flatnonzero(products >= first_new)
+    new = np.flatnonzero(fresh[products])
     new = new[np.argsort(products[new], kind="stable")]
     starts, stops = postings[words[new]], postings[words[new] + 1]
 
@@ -166,7 +175,7 @@ def _links(weighted: pl.DataFrame, size: int, first_new: int) -> Links:
     cuts = [0, *np.searchsorted(products[new], products[marked]).tolist()[1:], len(new)]
     pieces = parallel_map(strongest, pairwise(cuts))
     links = Links.of(size, *map(np.concatenate, zip(*pieces, strict=True)))
-    back = links.targets < first_new
+    back = ~fresh[links.targets]
     return Links.of(
         size,
         np.append(links.sources, links.targets[back]),

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.budget.fitting import destination_norms
-from tripfit.data.arrays import Floats, Ints, Longs, Stored, require, require_indices
+from tripfit.data.arrays import Bools, Floats, Ints, Longs, Stored, require, require_indices
 from tripfit.data.tables import CATALOG, conform
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary
 
@@ -99,6 +99,11 @@ class Listing(Stored, kw_only=True):
     def leads(self) -> pl.DataFrame:
         """The row that describes each product."""
         return self.table[self.offsets[:-1]]
+
+    @cached_property
+    def listed(self) -> Bools:
+        """Whether each row is in the catalogue, and not retired."""
+        return self.table["listed"].to_numpy()
 
     @cached_property
     def row_places(self) -> Ints:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -17,7 +18,10 @@ from tripfit.recommender.listing import Listing
 PRICE, MARGIN, BID = range(3)
 #: Above any real price or length, and still within single precision.
 HUGE = 1e30
-_DESCRIPTION = ("item_id", "name", "price", "days", "destination", "tags", "description")
+_WORDS = ("name", "destination", "tags", "description")
+#: What an offer says of an item that the catalogue lacks.
+_DESCRIPTION = ("item_id", "price", "days", *_WORDS)
+_nature = attrgetter("days", *_WORDS)
 
 
 class Shelf(Stored, kw_only=True):
@@ -58,12 +62,17 @@ class Shelf(Stored, kw_only=True):
         """The shelf as it was before any offer."""
         return Shelf.of(self.listing, self.content)
 
+    @cached_property
+    def _described(self) -> dict[str, Offer]:
+        """The offer behind each item that is listed only because of one."""
+        return {}
+
     def with_offers(self, offers: Sequence[Offer]) -> "Shelf":
         """Each offer replaces any earlier one for its item; what it omits is the catalogue's.
 
         An offer with a ``check_in`` speaks for that departure alone, where the item has dates.
         """
-        strangers = [offer for offer in offers if offer.item_id not in self.listing.row_of]
+        strangers = {offer.item_id: offer for offer in offers if self._is_news(offer)}
         shelf = self._with_items(strangers) if strangers else self
         base = shelf.catalogue_terms
         money, available = shelf.money.copy(), shelf.available.copy()
@@ -81,6 +90,7 @@ class Shelf(Stored, kw_only=True):
             shelf, money=money, available=available, suppliers=suppliers, supplier_ids=list(numbers)
         )
         changed.catalogue_terms = base
+        changed._described = self._described | strangers if strangers else self._described
         return changed
 
     def supplier_at(self, row: int) -> str | None:
@@ -96,17 +106,36 @@ class Shelf(Stored, kw_only=True):
             and (offer.check_in is None or cells["start_date"][row] in (None, offer.check_in))
         ]
 
-    def _with_items(self, offers: Sequence[Offer]) -> "Shelf":
-        """New products are numbered last, so every old row keeps its place and its terms."""
-        latest = {offer.item_id: offer for offer in offers}.values()
-        columns = {name: [getattr(offer, name) for offer in latest] for name in _DESCRIPTION}
+    def _is_news(self, offer: Offer) -> bool:
+        """Whether it adds an item that the catalogue lacks, or changes what such an item is.
+
+        One that is known only from its bookings must be described: a mere price may be a stale one.
+        """
+        if (earlier := self._described.get(offer.item_id)) is not None:
+            return _nature(offer) != _nature(earlier) and any(_nature(offer))
+        row = self.listing.row_of.get(offer.item_id)
+        return row is None or (
+            not self.listing.listed[row] and any(getattr(offer, name) for name in _WORDS)
+        )
+
+    def _with_items(self, offers: dict[str, Offer]) -> "Shelf":
+        """List these items. The rows of all others keep their order and their terms."""
+        columns = {name: [getattr(it, name) for it in offers.values()] for name in _DESCRIPTION}
         items = pl.DataFrame(columns, {name: CATALOG[name] for name in _DESCRIPTION})
-        grown = Shelf.of(self.listing.revised(items, retire_others=False), self.content)
-        old = len(self.available)
+        listing = self.listing.revised(items, retire_others=False)
+        old, new = (
+            ~each.table["item_id"].is_in(list(offers)).to_numpy()
+            for each in (self.listing, listing)
+        )
+        grown = Shelf.of(listing, self.content.extended(listing, listing.products[~new].tolist()))
+        money, available = grown.money.copy(), grown.available.copy()
+        suppliers = np.full_like(grown.suppliers, UNKNOWN)
+        money[:, new], available[new] = self.money[:, old], self.available[old]
+        suppliers[new] = self.suppliers[old]
         return msgspec.structs.replace(
             grown,
-            money=np.hstack([self.money, grown.money[:, old:]]),
-            available=np.append(self.available, grown.available[old:]),
-            suppliers=np.append(self.suppliers, grown.suppliers[old:]),
+            money=money,
+            available=available,
+            suppliers=suppliers,
             supplier_ids=self.supplier_ids,
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from litestar import Litestar, Request, Response, get
+from litestar import Litestar, Request, Response, get, route
 from litestar.exceptions import NotFoundException
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -32,7 +32,7 @@ def create_app(model: Path, settings: ServeSettings, board: Path | None = None) 
     async def budget(request: Request[Any, Any, Any]) -> Budget:
         return await worker.budget(_user_id(request.scope["raw_path"]))
 
-    @get("/healthz")
+    @route("/healthz", http_method=["GET", "HEAD"])
     async def health() -> Response[Health]:
         report = worker.health()
         return Response(report, status_code=503 if report.status == "unavailable" else 200)

@@ -114,7 +114,7 @@ class Engine:
         for arm, policy in self.settings.policies(path).items():
             front = None
             if model.recommender is not None:
-                front = Storefront(model.recommender, self.state.offers, policy)
+                front = Storefront(model.recommender, self.state.offers, policy, model.listed)
             self.contenders[arm] = Contender(model, policy, front)
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
@@ -142,14 +142,15 @@ class Engine:
     def record(self, events: Sequence[Event]) -> Receipt:
         """Keep events. Those with no timestamp happened now, in the order given."""
         now = self._tick(len(events))
-        recommender = self.contenders[None].model.recommender
-        received = EventsReceived(
-            at=now, events=complete(events, now, self.log.folder, recommender)
-        )
+        received = EventsReceived(at=now, events=self.completed(events, now))
         duplicates, orphans = self.state.add_events(received, self.log.append(received))
         receipt = Receipt(accepted=len(events) - duplicates, duplicates=duplicates, orphans=orphans)
         self.tally.received(receipt)
         return receipt
+
+    def completed(self, events: Sequence[Event], now: datetime) -> list[Event]:
+        """The events as they would be kept, with what their lists and bookings say of them."""
+        return complete(events, now, self.log.folder, self.contenders[None].model.recommender)
 
     def offer(self, offers: Sequence[Offer]) -> Receipt:
         """Keep offers. The very next list follows them."""
@@ -247,12 +248,14 @@ class Engine:
             else:
                 until = store.moment(microseconds(timestamp), request.step)
                 folders = state.folders(request.session_id, user_id, seconds, until)
+            model, policy, _ = self.contenders[arm]
             by_arm[arm][number] = on_offer(
                 replace(request, user_id=user_id, timestamp=timestamp),
                 history(folders, until),
                 state.offers,
-                self.contenders[arm].policy,
+                policy,
                 now,
+                model.listed,
             )
         return by_arm
 

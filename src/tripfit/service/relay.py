@@ -35,10 +35,11 @@ class Relay:
         return await self._told(partial(self._engine.recommend_each, degraded=degraded), requests)
 
     async def _record(self, batches: list[list[Event]]) -> list[Receipt | Exception]:
+        now = self._engine.clock()
         keys = {
             key
             for events in batches
-            for event in events
+            for event in self._engine.completed(events, now)
             for key in keys_of(event.session_id, event.user_id, event.booking_id)
         }
         await self._require(keys)

@@ -1,7 +1,9 @@
 """Running the service: the socket, the processes, and their orderly end."""
 
 import logging
+import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -117,7 +119,16 @@ def _spawned_app(model: Path, settings: ServeSettings, board: Path) -> Front:
     notices.setLevel(logging.INFO)
     _for_life.enter_context(limit_threads(settings.threads))
     sys.setswitchinterval(SWITCH_SECONDS)
+    Thread(target=_end_with_parent, args=[board], daemon=True).start()
     return create_app(model, settings, board)
+
+
+def _end_with_parent(board: Path) -> None:
+    """A worker that outlived its killed supervisor would keep the port from the next one."""
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+        shutil.rmtree(board, ignore_errors=True)
 
 
 def _announce(model: Path, listener: socket.socket, open_console: bool) -> None:

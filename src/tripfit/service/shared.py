@@ -6,7 +6,8 @@ down a worker goes on with what it last knew, and when Redis comes back empty th
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from datetime import date, datetime
 from importlib.resources import files
 from typing import Any
@@ -32,8 +33,8 @@ _CONNECTIONS = 16
 _MARK_SECONDS = 86_400
 #: Offers or changes, and keys, in one round trip, so that a large batch never holds Redis for long.
 _PAGE, _KEY_PAGE = 1_000, 100
-#: When the time is up, it may be this process that was busy. The answer gets so long to be read.
-_GRACE_SECONDS = 0.05
+#: A time-out runs in so many steps. A long request stretches one step, and so cannot use it up.
+_STEPS = 20
 _TIME_DIGITS = 16
 _FAILURES = (RedisError, OSError)  # a time-out is an OSError
 
@@ -49,6 +50,27 @@ def connect(url: str) -> redis.Redis:
     except ValueError:
         raise SettingsError("--redis takes a URL such as redis://127.0.0.1:6379/0.") from None
     return redis.Redis.from_pool(pool)
+
+
+@asynccontextmanager
+async def _patience(seconds: float) -> AsyncIterator[None]:
+    """``asyncio.timeout``, less the time for which this process was too busy to read an answer."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def step(left: int) -> None:
+        nonlocal timer
+        if left:
+            timer = loop.call_later(seconds / _STEPS, step, left - 1)
+        else:
+            deadline.reschedule(loop.time())
+
+    async with asyncio.timeout(None) as deadline:
+        timer = loop.call_later(seconds / _STEPS, step, _STEPS - 1)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
 
 class Shared:
@@ -172,16 +194,9 @@ class Shared:
         return mark is not None
 
     async def _call(self, script: Any, *arguments: object) -> Any:
-        loop = asyncio.get_running_loop()
         try:
-            async with asyncio.timeout(None) as deadline:
-                timer = loop.call_later(
-                    self._timeout, lambda: deadline.reschedule(loop.time() + _GRACE_SECONDS)
-                )
-                try:
-                    return await script(args=(*self._caller, *arguments))
-                finally:
-                    timer.cancel()
+            async with _patience(self._timeout):
+                return await script(args=(*self._caller, *arguments))
         except _FAILURES as error:
             self._fail(error)
             return None
@@ -211,4 +226,5 @@ def _stamped(at: datetime, offer: Offer) -> tuple[bytes, bytes, int]:
 
 
 def _unstamped(value: bytes) -> tuple[datetime, Offer]:
-    return EPOCH + int(value[:_TIME_DIGITS]) * MICROSECOND, _decode_offer(value[_TIME_DIGITS:])
+    start = value.index(b"{")  # an offer with no terms is dated long before 1970, in more digits
+    return EPOCH + int(value[:start]) * MICROSECOND, _decode_offer(value[start:])

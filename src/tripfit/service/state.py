@@ -180,7 +180,17 @@ class State:
     def _link(self, session_id: str | None, user_id: str | None, moment: bytes, now: float) -> None:
         if session_id and user_id:
             self._put(USER + user_id, LINKS, moment + _tag(session_id) + session_id.encode(), now)
-            self._put(SESSION + session_id, LINKS, moment + _tag(user_id) + user_id.encode(), now)
+            link = moment + _tag(user_id) + user_id.encode()
+            if self._put(SESSION + session_id, LINKS, link, now) is None:
+                self._claim_bookings(session_id, now)
+
+    def _claim_bookings(self, session_id: str, now: float) -> None:
+        """Give a session's user what was booked in it before they were known."""
+        if user_id := self.user_of(session_id, now):
+            for entry in self.sessions.entries(SESSION + session_id, EVENTS, now):
+                event = _decode_event(entry[_PACKED_END:])
+                if event.action in ("book", "cancel") and not event.user_id:
+                    self._put(TRAVELLER + user_id, EVENTS, entry, now)
 
     def _put(self, key: str, drawer: int, entry: bytes, now: float) -> bytes | None:
         """Add an entry, and return the one that already had its tag, if any."""

@@ -29,6 +29,8 @@ _YESTERDAY = timedelta(days=1)
 _EXPIRIES_AT_ONCE = 200
 _BYTES_PER_OFFER = 200
 
+Chore = Callable[[], Awaitable[None]]
+
 
 class Worker:
     """What the routes call."""
@@ -45,6 +47,7 @@ class Worker:
             self.shared = shared.Shared(self.engine, settings.redis)
             self._relay = relay.Relay(self.engine, self.shared)
         self._board = metrics.Noticeboard(board) if board else None
+        self._failing: set[Chore] = set()
         self._synced = self.engine.log.place
         #: ``log.bytes_written`` at the last snapshot. A tail read at the start counts as written.
         self._snapshot_at = -self.engine.snapshots.tail_bytes
@@ -82,6 +85,8 @@ class Worker:
         problems = sorted(set(self.files.refusals.values()))
         if self.shared is not None and not self.shared.whole:
             problems.append("Redis is being refilled." if self.shared.up else "Redis is down.")
+        if self._failing:
+            problems.append("Housekeeping is failing. The service's standard error says why.")
         fault = self.engine.log.fault
         return Health(
             status="unavailable" if fault else "degraded" if problems else "ok",
@@ -97,14 +102,14 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         """Do the chores for as long as this is open, then put everything away."""
         chores = [
-            _repeat(CHORE_SECONDS, lambda: self.files.refresh(self.engine)),
-            _repeat(CHORE_SECONDS, self._snapshot_if_due),
-            _repeat(SYNC_SECONDS, self._tidy),
-            _repeat(SYNC_SECONDS, self._sync),
+            self._repeat(CHORE_SECONDS, lambda: self.files.refresh(self.engine)),
+            self._repeat(CHORE_SECONDS, self._snapshot_if_due),
+            self._repeat(SYNC_SECONDS, self._tidy),
+            self._repeat(SYNC_SECONDS, self._sync),
         ]
         if self.shared is not None:
             await self.shared.beat()
-            chores.append(_repeat(CHORE_SECONDS, self.shared.beat))
+            chores.append(self._repeat(CHORE_SECONDS, self.shared.beat))
         for arm, (model, policy, _) in self.engine.contenders.items():
             self.engine.contenders[arm] = await stocked(self.engine, model, policy)
         gc.freeze()  # the collector would otherwise walk the libraries' objects during a request
@@ -115,12 +120,26 @@ class Worker:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await _attempt(self._sync)
-            await _attempt(self._snapshot)
+            await self._attempt(self._sync)
+            await self._attempt(self._snapshot)
             if self.shared is not None:
                 await self.shared.close()
             self.engine.close()
             gc.unfreeze()
+
+    async def _repeat(self, seconds: float, chore: Chore) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            await self._attempt(chore)
+
+    async def _attempt(self, chore: Chore) -> None:
+        """A chore that fails, on a full disk say, must not end the chores or the shutdown."""
+        try:
+            await chore()
+            self._failing.discard(chore)
+        except Exception as error:
+            self._failing.add(chore)
+            notices.warning(f"Housekeeping failed, and will be tried again: {error!r}")
 
     async def _tidy(self) -> None:
         now, state = self.engine.clock(), self.engine.state
@@ -169,17 +188,3 @@ class Worker:
         yield "offers", "", (), len(state.offers)
         if self.shared is not None:
             yield "redis_up", "", (), float(self.shared.up)
-
-
-async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await asyncio.sleep(seconds)
-        await _attempt(chore)
-
-
-async def _attempt(chore: Callable[[], Awaitable[None]]) -> None:
-    """A chore that fails, on a full disk say, must not end the chores or the shutdown."""
-    try:
-        await chore()
-    except Exception as error:
-        notices.warning(f"Housekeeping failed, and will be tried again: {error!r}")
