@@ -62,6 +62,8 @@ def test_python_reads_the_same_file():
         ("epoch = 3", "Did you mean 'epochs'"),
         ("[trian]\nout = 'x'", "Did you mean 'train'"),
         ("[policy]\nmax_relevance_los = 0.1", "Did you mean 'max_relevance_loss'"),
+        ("max_relevance_loss = 0.02", "'max_relevance_loss' belongs under [policy]"),
+        ("[recommend]\nmax-per-supplier = 2", "'max_per_supplier' belongs under [policy]"),
         ("[train]\nport = 1", "[train] has no setting 'port'"),
         ("epochs = 0", "'epochs' is wrong"),
         ("epochs = ", "line 1"),

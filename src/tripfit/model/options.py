@@ -79,6 +79,8 @@ def read_config(config: Config, command: str | None = None) -> dict[str, Any]:
     for name, table in {"": document, **tables}.items():
         if not isinstance(table, Mapping):
             raise SettingsError(f"{name!r} names a command: write [{name}] above its options.")
+        if stray := [key for key in _underscored(table) if key in Policy.__struct_fields__]:
+            raise SettingsError(f"{stray[0]!r} belongs under [policy]. Move it into that table.")
         refuse_unknown(_underscored(table), SETTINGS | COMMAND_OPTIONS, also_suggest=COMMANDS)
     return overlay(_underscored(document), _underscored(tables.get(command or "", {})))
 
