@@ -51,6 +51,16 @@ def test_wishes_news_and_policy_reach_the_workers_and_replace_an_earlier_run(
     assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected, check_exact=True)
 
 
+def test_each_run_draws_one_seed_for_all_its_workers(address, model_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "MOST_ROWS", 2_000)
+    policy, seeds = {"max_relevance_loss": 0.1, "exploration": 0.5}, iter([11, 12])
+    monkeypatch.setattr("secrets.randbits", lambda _: next(seeds))
+    for given, used in ((None, 11), (None, 12), (0, 0)):
+        cluster.recommend(address, model_file, tmp_path / "out", policy=policy, seed=given)
+        expected = tripfit.load(model_file).recommend(policy=policy, seed=used)
+        assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected, check_exact=True)
+
+
 def test_both_commands_take_a_cluster(address, files, tmp_path, run):
     model, out, on = tmp_path / "agency.tripfit", tmp_path / "lists", ("--cluster", address)
     assert (

@@ -100,6 +100,11 @@ TRAINING = {
     "trees": Annotated[int | None, _training("Trees in the ranker.", metavar="N")],
     "seed": Annotated[int | None, _training("Same data and seed, same model.", metavar="N")],
 }
+EXPLORING = {
+    "seed": Annotated[
+        int | None, option("Repeat an exploring policy's draws. Default: draw afresh.", metavar="N")
+    ]
+}
 THREADS = {"threads": Annotated[int | None, option("Default: all CPUs allowed.", metavar="N")]}
 
 _filter = functools.partial(option, panel="Filters")

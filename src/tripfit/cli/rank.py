@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from tripfit.cli.options import READING, THREADS, ModelFile, Out, Settings, option, takes
+from tripfit.cli.options import EXPLORING, READING, THREADS, ModelFile, Out, Settings, option, takes
 
 
-@takes(READING, THREADS)
+@takes(READING, EXPLORING, THREADS)
 def rank(
     settings: Settings,
     model: ModelFile,

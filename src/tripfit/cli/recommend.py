@@ -9,7 +9,7 @@ from tripfit.cli import options
 from tripfit.cli.options import ModelFile, Out, Settings, option, takes
 
 
-@takes(options.FILTERS, options.READING, options.THREADS)
+@takes(options.FILTERS, options.READING, options.EXPLORING, options.THREADS)
 def recommend(
     settings: Settings,
     filters: dict[str, Any],
@@ -40,7 +40,7 @@ def recommend(
     if user and users:
         raise typer.BadParameter("give --user or --users, not both.")
     asked: dict[str, Any] = dict(filters, include_booked=include_booked, config=settings)
-    asked.update(bookings=bookings, catalog=catalog, seed=settings.get("seed", 0))
+    asked.update(bookings=bookings, catalog=catalog)
     if cluster is None:
         deliver(load(model).recommend_batches(user or users, k, **asked), out)
     elif out is None:

@@ -17,7 +17,7 @@ from tripfit.errors import SettingsError
 from tripfit.kernels.threads import spans
 from tripfit.model.arguments import Users, as_queries
 from tripfit.model.model import Model, load
-from tripfit.model.options import Config, read_config, resolve
+from tripfit.model.options import Config, exploration_seed, read_config, resolve
 
 _PART = re.compile(r"recommendations-\d{5}\.parquet")
 
@@ -44,6 +44,8 @@ def recommend(
     queries = as_queries(users, resolve(config, {}, reading=model.reading).reading)
     # Workers must agree on the day, even where the job runs past midnight.
     options |= {"config": config, "today": options.get("today") or date.today()}
+    # And on the seed, so that a part that is run again comes out the same.
+    options["seed"] = exploration_seed(options.get("seed"), config)
     model.recommend_batches([], k, **options)  # A bad option is refused before any work.
     if queries is None:
         queries = model.recommender.user_ids.to_frame() if model.recommender else pl.DataFrame()

@@ -32,7 +32,7 @@ from tripfit.model.arguments import (
 from tripfit.model.file import read_model, write_model
 from tripfit.model.fold_in import read_new_bookings
 from tripfit.model.live import RankedList, rank_list
-from tripfit.model.options import READING, Config, overlay, read_config, resolve
+from tripfit.model.options import READING, Config, exploration_seed, overlay, read_config, resolve
 from tripfit.progress import notices
 from tripfit.ranker.ranker import Ranker
 from tripfit.recommender.recommender import Recommender
@@ -76,8 +76,8 @@ class Model(Stored, kw_only=True):
             **options: The filters ``destination``, ``tags``, ``min_price``, ``max_price``,
                 ``max_days``, ``depart_from``, ``depart_to``, ``only``, ``exclude``,
                 ``include_booked`` and ``today``; a session's ``events``; new ``bookings`` and
-                today's ``catalog`` with settings of reading, as in ``updated``; and a ``policy``
-                or ``config``.
+                today's ``catalog`` with settings of reading, as in ``updated``; a ``policy`` or
+                ``config``; and a ``seed``, which repeats the draws of a policy that explores.
         """
         return pl.concat(self.recommend_batches(users, k, **options))
 
@@ -91,7 +91,7 @@ class Model(Stored, kw_only=True):
         catalog: "Source | None" = None,
         policy: PolicyOption = None,
         config: Config = None,
-        seed: int = 0,
+        seed: int | None = None,
         **filters: Any,
     ) -> Iterator[pl.DataFrame]:
         """``recommend`` in frames of whole lists, so that memory does not grow with ``users``."""
@@ -106,7 +106,7 @@ class Model(Stored, kw_only=True):
             as_events(events),
             options.policy,
             self.ranker.examination,
-            seed,
+            exploration_seed(seed, config),
         )
 
     def rank(
@@ -120,7 +120,7 @@ class Model(Stored, kw_only=True):
         explain: bool = False,
         policy: PolicyOption = None,
         config: Config = None,
-        seed: int = 0,
+        seed: int | None = None,
         **request: Any,
     ) -> pl.DataFrame:
         """Re-order one result list from what the visitor has done.
@@ -134,12 +134,14 @@ class Model(Stored, kw_only=True):
             explain: Add a ``reason``, and a column for each term of the score.
             policy: What to weigh beside relevance. ``config`` may hold it instead.
             config: A TOML file of settings.
-            seed: Settles the draw of a policy that explores.
+            seed: Repeats the draw of a policy that explores. By default each call draws afresh.
             **request: ``session_id``, ``timestamp``, ``step`` and ``sort``, as in HTTP.
         """
         request |= {"user_id": user_id, "context": context, "check_in": check_in}
         asked, history = as_visit(items, events, explain=explain, **request)
         chosen = resolve(read_config(config, "rank"), {"policy": policy}).policy
+        # Not the file's seed, which would give every list the same draw.
+        seed = exploration_seed(seed)
         return _as_frame(
             rank_list(
                 self.ranker, self.recommender, asked, history, None, chosen, seed, None, self.listed
@@ -157,11 +159,12 @@ class Model(Stored, kw_only=True):
         """Re-order every list of a search log, each from what came before it.
 
         ``format="recsys2019"`` gives the challenge's submission. ``options`` are settings of
-        reading, a ``policy`` and its ``seed``.
+        reading, a ``policy``, and a ``seed``, which repeats its draws if it explores.
         """
         if format not in ("table", "recsys2019"):
             raise SettingsError(f"There is no format {format!r}. Use 'table' or 'recsys2019'.")
-        settled = resolve(read_config(config, "rank"), options, reading=self.reading)
+        config = read_config(config, "rank")
+        settled = resolve(config, options, reading=self.reading)
         # Lists must be placed in time as they were in training, whatever a shared config says.
         log = read_searches(searches, replace(settled.reading, challenge=self.reading.challenge))
         if not self.ranker.learned:
@@ -169,7 +172,7 @@ class Model(Stored, kw_only=True):
                 "This model was trained without searches, so lists blend its recommender with "
                 "the caller's order. Train with --searches to learn from clicks."
             )
-        seed = settled.training.seed
+        seed = exploration_seed(None, overlay(config, options))
         ranked = batch.rankings(
             self.ranker, self.recommender, log, settled.policy, seed, self.listed
         )

@@ -1,6 +1,7 @@
 """From a settings file and keyword options to checked settings."""
 
 import os
+import secrets
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -83,6 +84,18 @@ def read_config(config: Config, command: str | None = None) -> dict[str, Any]:
             raise SettingsError(f"{stray[0]!r} belongs under [policy]. Move it into that table.")
         refuse_unknown(_underscored(table), SETTINGS | COMMAND_OPTIONS, also_suggest=COMMANDS)
     return overlay(_underscored(document), _underscored(tables.get(command or "", {})))
+
+
+def exploration_seed(seed: int | None, config: Mapping[str, Any] | None = None) -> int:
+    """The seed given, or else the settings', or else a fresh one.
+
+    Training's default of 0 will not do: a propensity is true only of a draw that is random.
+    """
+    if seed is not None:
+        return seed
+    if config is not None and config.get("seed") is not None:
+        return _pick(TrainSettings, config).seed
+    return secrets.randbits(63)
 
 
 def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
