@@ -61,6 +61,19 @@ def test_each_run_draws_one_seed_for_all_its_workers(address, model_file, tmp_pa
         assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected, check_exact=True)
 
 
+def test_the_supplier_cap_reaches_past_the_shortlist_here_and_there(address, tmp_path, run):
+    items = [f"i{number:03}" for number in range(200)]
+    catalog = pl.DataFrame({"item_id": items, "supplier_id": ["giant"] * 190 + list("abcdefghij")})
+    bookings = pl.DataFrame({"user_id": ["ann", "bo"] * 5, "item_id": items[:10]})
+    model, config = tmp_path / "model", tmp_path / "site.toml"
+    tripfit.train(bookings, catalog, model="popular").save(model)
+    config.write_text("[policy]\nmax_per_supplier = 4\n")
+    for out, *flags in (["here.parquet"], ["there", "--cluster", address]):
+        answer = run("recommend", model, "--config", config, "--out", tmp_path / out, *flags)
+        assert answer.status == 0
+        assert pl.read_parquet(tmp_path / out)["item_id"].is_in(items[:190]).sum() == 2 * 4
+
+
 def test_both_commands_take_a_cluster(address, files, tmp_path, run):
     model, out, on = tmp_path / "agency.tripfit", tmp_path / "lists", ("--cluster", address)
     assert (

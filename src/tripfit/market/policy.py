@@ -69,8 +69,3 @@ class Policy(Settings, frozen=True, kw_only=True):
     def is_plain(self) -> bool:
         """Whether lists are simply in order of score."""
         return not self.max_relevance_loss and self.max_per_supplier is None
-
-
-def shortlist_size(policy: Policy, k: int) -> int:
-    """How many of the best items the policy needs to see to choose ``k`` of them."""
-    return k if policy.is_plain else k + max(90, min(3 * k, 1000))

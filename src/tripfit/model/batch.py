@@ -9,7 +9,8 @@ from tripfit.data.journal import counted
 from tripfit.data.messages import Event
 from tripfit.data.tables import IMPRESSIONS, Searches
 from tripfit.market.listed import NOTHING_LISTED, ListedTerms
-from tripfit.market.policy import Policy, shortlist_size
+from tripfit.market.policy import Policy
+from tripfit.market.shortlist import shortlist_size, shortlist_spread
 from tripfit.market.table import arrange_table, notice_idle_settings
 from tripfit.progress import notices
 from tripfit.ranker.ranker import Ranker
@@ -39,7 +40,8 @@ def recommendations(
     columns = [*RECOMMENDED, *described(catalog), "reason", "fallback", *_drawn(policy)]
     # One traveller may ask twice, with other wishes.
     asking = (pl.col("rank") == 1).cum_sum().over("user_id")
-    for frame in recommender.recommend(queries, shortlist_size(policy, k), filters, events=events):
+    size, spread = shortlist_size(policy, k), shortlist_spread(policy, k)
+    for frame in recommender.recommend(queries, size, filters, events=events, spread=spread):
         if not policy.is_plain:
             lists = frame.with_columns(list_id=pl.format("{} {}", asking, "user_id"))
             frame = arrange_table(policy, lists, "list_id", examination, seed, k)

@@ -13,7 +13,8 @@ from tripfit.market.arrange import Candidates, arrange, by_score
 from tripfit.market.choice import bookable
 from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.offers import OfferBook
-from tripfit.market.policy import Policy, shortlist_size
+from tripfit.market.policy import Policy
+from tripfit.market.shortlist import shortlist_size, shortlist_spread
 from tripfit.ranker.explanation import Explanation
 from tripfit.ranker.ranker import Ranker, Scores
 from tripfit.ranker.timeline import MAX_SHOWN, LiveList
@@ -188,7 +189,8 @@ def recommend_lists(
         )
         for request, events in visits
     ]
-    for best in recommender.shortlists(inquiries, shortlist_size(policy, k), explain):
+    size, spread = shortlist_size(policy, k), shortlist_spread(policy, k)
+    for best in recommender.shortlists(inquiries, size, explain, spread):
         yield _arranged(best, k, policy, examination, next_seed())
 
 

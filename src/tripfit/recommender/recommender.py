@@ -34,6 +34,7 @@ from tripfit.recommender.scorer import Asking, Judgement, Listed, Scene, Scorer
 from tripfit.recommender.shelf import PRICE, Shelf
 from tripfit.recommender.showcase import Showcase
 from tripfit.recommender.similar import likeness
+from tripfit.recommender.spread import Spread
 from tripfit.recommender.training import learn
 from tripfit.settings import TrainSettings
 
@@ -108,11 +109,13 @@ class Recommender(Stored, kw_only=True):
         *,
         events: Sequence[Event] = (),
         reasons: bool = True,
+        spread: Spread | None = None,
     ) -> Iterator[pl.DataFrame]:
         """The best ``k`` items for each query, or for everyone, in frames of whole lists.
 
         A query has a ``user_id`` and may have its own ``destination``, ``max_price`` and
         ``max_days``, which narrow the ``filters``. Ties go to the item whose id sorts first.
+        A list that cannot fill the ``spread`` gets other suppliers' best items too, beyond ``k``.
         """
         _require_length(k)
         queries = self.user_ids.to_frame() if queries is None else queries
@@ -125,7 +128,7 @@ class Recommender(Stored, kw_only=True):
             asking = self._asking(
                 some := users[piece], [events] * len(some), filters.include_booked
             )
-            picks = showcase.pick(asking, wishes.take(piece), filters, k, reasons)
+            picks = showcase.pick(asking, wishes.take(piece), filters, k, reasons, spread)
             frame = as_frame(picks, self.shelf, self.demand, ids[piece], asking.strangers, reasons)
             return frame, int(np.count_nonzero(picks.ranks == 1))
 
@@ -156,13 +159,15 @@ class Recommender(Stored, kw_only=True):
         """What ``recommend`` gives one traveller, without the cost of a table."""
         return self.shortlists([Inquiry(user_id, events, filters)], k, explain)[0]
 
-    def shortlists(self, inquiries: Sequence[Inquiry], k: int, explain: bool) -> list[Shortlist]:
+    def shortlists(
+        self, inquiries: Sequence[Inquiry], k: int, explain: bool, spread: Spread | None = None
+    ) -> list[Shortlist]:
         """Each one's ``shortlist``. Their filters may differ only in what ``Wishes`` holds."""
         _require_length(k)
         user_ids, events, filters = zip(*inquiries, strict=True)
         asking = self._asking(self._numbers(user_ids), events, filters[0].include_booked)
         wishes = Wishes.of(filters, self.shelf.listing)
-        picks = self._showcase.pick(asking, wishes, filters[0], k, explain)
+        picks = self._showcase.pick(asking, wishes, filters[0], k, explain, spread)
         names = self.scorer.term_names if explain else None
         lists = zip(picks.by_traveller(len(inquiries)), asking.strangers.tolist(), strict=True)
         return [as_shortlist(own, self.shelf, self.demand, new, names) for own, new in lists]

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Floats, Ints, Longs
+from tripfit.data.arrays import Bools, Doubles, Floats, Ints, Longs
 from tripfit.recommender.candidates import Filters, Stock, Terms, Wishes, select
 from tripfit.recommender.reasons import Reasons
 from tripfit.recommender.scorer import Asking, Listed, Scene, Scorer
 from tripfit.recommender.shelf import Shelf
+from tripfit.recommender.spread import Spread, Suppliers
 
 MOST_SELECTIONS = 16
 
@@ -40,7 +41,7 @@ class Showcase:
 
     def __init__(self, shelf: Shelf, scene: Scene, scorer: Scorer, standings: Ints) -> None:
         self._shelf, self._scene, self._scorer, self._standings = shelf, scene, scorer, standings
-        self._displays: dict[tuple[Terms, bool], tuple[Stock, Any]] = {}
+        self._displays: dict[tuple[Terms, bool], tuple[Stock, Any, Suppliers]] = {}
         self._latest: dict[bool, tuple[Stock, Any]] = {}
         self._lock = Lock()
 
@@ -55,27 +56,54 @@ class Showcase:
         return self._display(terms, repeats=False)[0]
 
     def pick(
-        self, asking: Asking, wishes: Wishes, filters: Filters, k: int, reasons: bool
+        self,
+        asking: Asking,
+        wishes: Wishes,
+        filters: Filters,
+        k: int,
+        reasons: bool,
+        spread: Spread | None = None,
     ) -> Picks:
-        """Each traveller's best ``k`` of what passes the filters and their own wishes."""
+        """Each traveller's best ``k`` of what passes the filters and their own wishes.
+
+        Where those cannot fill the ``spread``, other suppliers' best are listed too.
+        """
         if not self._shelf.listing.lengths_vary:
-            return self._pick(asking, wishes, Terms.of(filters), k, reasons)
+            return self._pick(asking, wishes, Terms.of(filters), k, reasons, spread)
         # The cheapest departure may be too long where a dearer one is not.
         parts = []
         for limit in np.unique(wishes.max_days).tolist() or [np.inf]:
             alike = np.flatnonzero(wishes.max_days == limit)
-            some = asking.take(alike)
-            part = self._pick(some, wishes.take(alike), Terms.of(filters, limit), k, reasons)
+            some, terms = asking.take(alike), Terms.of(filters, limit)
+            part = self._pick(some, wishes.take(alike), terms, k, reasons, spread)
             parts.append(part._replace(travellers=alike[part.travellers]))
         columns = [np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return Picks(*(column[..., order] for column in columns))
 
-    def _pick(self, asking: Asking, wishes: Wishes, terms: Terms, k: int, reasons: bool) -> Picks:
+    def _pick(
+        self,
+        asking: Asking,
+        wishes: Wishes,
+        terms: Terms,
+        k: int,
+        reasons: bool,
+        spread: Spread | None,
+    ) -> Picks:
         scorer, scene = self._scorer, self._scene
-        stock, packed = self._display(terms, asking.repeats)
+        stock, packed, suppliers = self._display(terms, asking.repeats)
         profile = scorer.profile(scene, asking)
-        found = scorer.retrieve(profile, packed, stock, wishes, min(k, len(scorer)))
+        depth = min(k, len(scorer))
+        found = scorer.retrieve(profile, packed, stock, wishes, depth)
+        if spread is not None:
+
+            def search(some: Longs, eligible: Bools) -> Ints:
+                theirs = scorer.profile(scene, asking.take(some))
+                rest = stock._replace(eligible=eligible)
+                return scorer.retrieve(theirs, packed, rest, wishes.take(some), depth)
+
+            found = suppliers.widened(found, spread, search)
+            k = found.shape[1]  # any that were cut might be the ones that the page needs
         listed = Listed(found, stock.prices[found], stock.days[found])
         judged = scorer.judge(profile, scene, listed)
         products, scores, places = listed.best(judged.scores)
@@ -100,12 +128,13 @@ class Showcase:
             reasons=why,
         )
 
-    def _display(self, terms: Terms, repeats: bool) -> tuple[Stock, Any]:
+    def _display(self, terms: Terms, repeats: bool) -> tuple[Stock, Any, Suppliers]:
         with self._lock:
             display = self._displays.pop((terms, repeats), None)
             if display is None:
                 stock = select(self._shelf, terms)
-                display = self._latest[repeats] = stock, self._lay_out(stock, repeats)
+                self._latest[repeats] = stock, self._lay_out(stock, repeats)
+                display = *self._latest[repeats], Suppliers(self._shelf.suppliers, stock)
             self._displays[terms, repeats] = display
             if len(self._displays) > MOST_SELECTIONS:
                 del self._displays[next(iter(self._displays))]
