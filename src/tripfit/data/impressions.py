@@ -1,5 +1,8 @@
 """Plain tables of impressions and actions, and the canonical search log that they make."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -19,6 +22,12 @@ SHOWN = pl.Schema(
     {**LISTS, **IMPRESSIONS, "position": pl.Float64(), "input_position": pl.Float64()}
 )
 _ORDER = ("input_position", "position")
+_OFFER = ("price", "margin", "bid", "available")
+_PAIR = ("#list", "item_id")
+_AVAILABLE = pl.col("available").fill_null(True)
+
+#: Given rows in the caller's order and the columns that name an item of a list, one row of each.
+Choice = Callable[[pl.DataFrame, Sequence[str]], pl.DataFrame]
 
 
 def read_shown(sheet: Sheet) -> pl.DataFrame:
@@ -34,19 +43,42 @@ def read_shown(sheet: Sheet) -> pl.DataFrame:
     return _each_its_own_list(shown) if sheet.layout == SINGLE_IMPRESSION_TABLE else shown
 
 
-def assemble(shown: pl.DataFrame, actions: pl.DataFrame) -> Searches:
-    """The canonical log of ``SHOWN`` rows and ``ACTIONS``, which may come in any order."""
+def assemble(shown: pl.DataFrame, actions: pl.DataFrame, choose: Choice | None = None) -> Searches:
+    """The canonical log of ``SHOWN`` rows and ``ACTIONS``, which may come in any order.
+
+    Of an item's several rows in one list, ``choose`` picks the offer. Without it, the row that was
+    shown highest stands for the item.
+    """
     shown = shown.with_columns(
         pl.lit(None, SHOWN[name]).alias(name)
         for name in (*WHEN, *_ORDER, "session_id", "user_id", "clicked", "booked")
         if name not in shown.columns
     )
-    lists, shown = _grouped(shown)
+    lists, shown = _grouped(shown, choose)
     lists = conform(lists, LISTS).with_columns(
         session_id=pl.coalesce("session_id", "list " + pl.col("list_id"))
     )
     log = with_outcomes(Searches(lists, _ranked(shown, lists), actions))
     return _with_search_attributes(without_outcome_columns(log))
+
+
+def only_available(log: Searches) -> Searches:
+    """The log with its lists closed up over the rows that are not available. Every action stays."""
+    kept = log.impressions.select(_AVAILABLE).to_series().to_numpy()
+    if kept.all():
+        return log
+    owners = log.list_rows[kept]
+    lengths = pl.Series("length", np.bincount(owners, minlength=log.lists.height), pl.Int32)
+    shortened = pl.lit((lengths < log.lists["length"]).gather(owners))
+    impressions = log.impressions.filter(kept).with_columns(
+        pl.when(shortened)
+        .then(pl.col(name).rank("ordinal").over("list_id").cast(pl.Int32))
+        .otherwise(name)
+        .alias(name)
+        for name in _ORDER
+    )
+    lists = log.lists.with_columns(lengths).filter(lengths > 0)
+    return replace(log, lists=lists, impressions=impressions)
 
 
 def _each_its_own_list(shown: pl.DataFrame) -> pl.DataFrame:
@@ -60,7 +92,7 @@ def _each_its_own_list(shown: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _grouped(shown: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _grouped(shown: pl.DataFrame, choose: Choice | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The lists in time order, and the impressions in theirs, with ``#list`` to tie them."""
     owners, firsts = _list_of_each(shown["list_id"])
     require_modest_lists(shown["list_id"].gather(firsts), pl.Series(np.bincount(owners)))
@@ -70,7 +102,7 @@ def _grouped(shown: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     in_time = lists.select(pl.arg_sort_by(*WHEN, "list_id")).to_series().to_numpy()
     numbers = pl.Series("#list", np.argsort(in_time).astype(np.int32)[owners])
-    shown = _once_each(shown.drop(shared).with_columns(numbers))
+    shown = _once_each(shown.drop(shared).with_columns(numbers), choose)
     order = _order_within_lists(shown, "input_position")
     lengths = np.bincount(shown["#list"].to_numpy(), minlength=lists.height)
     if (np.diff(order) < 0).any():
@@ -121,19 +153,32 @@ def _order_within_lists(shown: pl.DataFrame, position: str) -> Longs:
     return shown.select(by.cast(pl.Int64)).to_series().to_numpy()
 
 
-def _once_each(shown: pl.DataFrame) -> pl.DataFrame:
+def _once_each(shown: pl.DataFrame, choose: Choice | None) -> pl.DataFrame:
     """An item that is twice in a list keeps its best position, and every click."""
-    pair = ["#list", "item_id"]
-    if shown.select(pair).hash_rows().n_unique() == shown.height:
+    if shown.select(_PAIR).hash_rows().n_unique() == shown.height:
         return shown
-    once = (
-        shown.with_columns(pl.col("clicked", "booked").max().over(pair))
-        .sort("position", pl.exclude("position"), nulls_last=True)
-        .unique(pair, keep="first")
-    )
+    shown = shown.with_columns(pl.col("clicked", "booked").max().over(_PAIR))
+    if choose is None:
+        highest_first = shown.sort("position", pl.exclude("position"), nulls_last=True)
+        once = highest_first.unique(_PAIR, keep="first")
+    else:
+        once = choose(_rivals(shown), _PAIR)
     if repeats := shown.height - once.height:
         notices.warning(f"Skipped {counted(repeats, 'impression')} repeating an item in its list.")
     return once
+
+
+def _rivals(shown: pl.DataFrame) -> pl.DataFrame:
+    """The offers to choose from, in the caller's order, each at the best place of its item.
+
+    An item with no available row keeps those that it has, which may carry a click.
+    """
+    return (
+        shown.with_columns(pl.lit(None, SHOWN[n]).alias(n) for n in _OFFER if n not in shown)
+        .filter(_AVAILABLE | ~_AVAILABLE.any().over(_PAIR))
+        .sort(*_ORDER, pl.exclude(_ORDER), nulls_last=True)
+        .with_columns(pl.col(_ORDER).min().over(_PAIR))
+    )
 
 
 def _ranked(shown: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:

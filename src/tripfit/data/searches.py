@@ -10,7 +10,7 @@ from tripfit.data import columns
 from tripfit.data.actions import action_rows, distinct_actions, in_time_order
 from tripfit.data.expedia import read_expedia
 from tripfit.data.grid import damage_as_error
-from tripfit.data.impressions import assemble, read_shown
+from tripfit.data.impressions import Choice, assemble, read_shown
 from tripfit.data.journal import Journal, TableNote
 from tripfit.data.log_reader import ServiceLog, is_service_log, read_service_log
 from tripfit.data.sheets import Sheet, open_sheets
@@ -34,19 +34,19 @@ class SearchLog:
     service: ServiceLog | None
 
 
-def read_searches(source: Source, settings: ReadSettings) -> Searches:
+def read_searches(source: Source, settings: ReadSettings, choose: Choice | None = None) -> Searches:
     """The lists shown and what visitors did. Any one of ``sources.parts`` can be read alone."""
-    return load_searches(source, Journal(settings)).searches
+    return load_searches(source, Journal(settings), choose).searches
 
 
-def load_searches(source: Source, journal: Journal) -> SearchLog:
+def load_searches(source: Source, journal: Journal, choose: Choice | None = None) -> SearchLog:
     """``read_searches``, as one of several tables."""
     found = parts(source)
     with damage_as_error("the searches"):
         served = [part for part in found if isinstance(part, Path) and is_service_log(part)]
     tables = [part for part in found if not isinstance(part, Path) or part not in served]
     with open_sheets(tables, SEARCH_LAYOUTS, journal) as sheets:
-        logs = _read(sheets)
+        logs = _read(sheets, choose)
     service = read_service_log(served) if served else None
     if service:
         logs.append(service.searches)
@@ -91,13 +91,13 @@ def join_logs(logs: list[Searches]) -> Searches:
     )
 
 
-def _read(sheets: list[Sheet]) -> list[Searches]:
+def _read(sheets: list[Sheet], choose: Choice | None) -> list[Searches]:
     logs = [read_trivago(sheet) for sheet in sheets if sheet.layout in _TRIVAGO]
     shown = [shown_rows(sheet) for sheet in sheets if sheet.layout in _SHOWN]
     done = [action_rows(sheet) for sheet in sheets if sheet.layout == columns.ACTION_TABLE]
     actions = distinct_actions(done)
     if shown:
-        return [*logs, assemble(stack(shown), actions)]
+        return [*logs, assemble(stack(shown), actions, choose)]
     if logs and actions.height:
         empty = pl.DataFrame(schema=LISTS), pl.DataFrame(schema=IMPRESSIONS)
         logs.append(Searches(*empty, actions))

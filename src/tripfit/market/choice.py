@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+import polars as pl
+
 from tripfit.data.messages import Item, Offer
 from tripfit.market.policy import Policy
 
@@ -41,3 +43,25 @@ def choose(offers: Sequence[Priced], policy: Policy) -> Priced:
         return (offer.bid or 0.0) + policy.bookings_per_click * margin, -price
 
     return max((pair for pair in priced if pair[0] <= dearest), key=appeal)[1]
+
+
+class RowChoice:
+    """``choose`` for the rows of a file, which may hold millions of offers."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        #: Whether any item has had several rows.
+        self.needed = False
+
+    def __call__(self, offers: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+        """One of the rows that agree in ``by``. Of equally good ones, the first is taken."""
+        self.needed = True
+        policy, price = self._policy, pl.col("price")
+        dearest = price.min().over(by) * (1 + policy.max_offer_markup)
+        margin = pl.col("margin").fill_null(policy.commission * price)
+        pay = pl.col("bid").fill_null(0.0) + policy.bookings_per_click * margin
+        appeal = pl.when(price <= dearest).then(pay)
+        best_first = offers.sort(
+            appeal, -price, descending=True, nulls_last=True, maintain_order=True
+        )
+        return best_first.unique(by, keep="first")

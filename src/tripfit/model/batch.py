@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from tripfit.data.arrays import Floats
+from tripfit.data.impressions import only_available
 from tripfit.data.journal import counted
 from tripfit.data.messages import Event
 from tripfit.data.tables import IMPRESSIONS, Searches
@@ -60,14 +61,22 @@ def rankings(
     policy: Policy,
     seed: int,
     listed: ListedTerms = NOTHING_LISTED,
+    *,
+    with_offers: bool = False,
 ) -> pl.DataFrame:
-    """Every list of a log in its new order, each from what came before it."""
+    """Every list of a log in its new order, each from what came before it.
+
+    ``with_offers`` adds each row's own ``price`` and ``supplier_id``.
+    """
+    if sold_out := searches.impressions["available"].not_().sum():
+        notices.warning(f"Left out {counted(int(sold_out), 'row')} marked as not available.")
+    # Before scoring, as for a live list: an item is judged against the others in its list.
+    searches = only_available(searches)
     scored = scored_impressions(ranker, recommender, searches)
+    scored = scored.with_columns(own_supplier="supplier_id")
     if not policy.is_plain:
         scored = listed.complete(scored)
     notice_idle_settings(policy, scored)
-    if sold_out := scored["available"].not_().sum():
-        notices.warning(f"Left out {counted(int(sold_out), 'row')} marked as not available.")
     sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
     lists = scored.with_columns(keep_order=sorted_by_visitor)
     if sorted_by_visitor.any():
@@ -77,7 +86,8 @@ def rankings(
         chosen = pl.when("keep_order").then("position")
         lists = lists.sort(pl.lit(searches.list_rows), chosen, nulls_last=True, maintain_order=True)
     arranged = arrange_table(policy, lists, "list_id", ranker.examination, seed)
-    return arranged.select(*RANKED, *_drawn(policy))
+    offer = [pl.col("price"), pl.col("own_supplier").alias("supplier_id")] if with_offers else []
+    return arranged.select(*RANKED, *offer, *_drawn(policy))
 
 
 def scored_impressions(

@@ -15,6 +15,7 @@ from tripfit.data.journal import counted
 from tripfit.data.searches import read_searches
 from tripfit.data.sources import Source
 from tripfit.errors import DataError, SettingsError
+from tripfit.market.choice import RowChoice
 from tripfit.market.listed import ListedTerms
 from tripfit.market.policy import Policy
 from tripfit.model import batch
@@ -158,15 +159,18 @@ class Model(Stored, kw_only=True):
     ) -> pl.DataFrame:
         """Re-order every list of a search log, each from what came before it.
 
-        ``format="recsys2019"`` gives the challenge's submission. ``options`` are settings of
-        reading, a ``policy``, and a ``seed``, which repeats its draws if it explores.
+        Where a list has several rows for one item, ``price`` and ``supplier_id`` name the offer
+        chosen. ``format="recsys2019"`` gives the challenge's submission. ``options`` are settings
+        of reading, a ``policy``, and a ``seed``, which repeats its draws if it explores.
         """
         if format not in ("table", "recsys2019"):
             raise SettingsError(f"There is no format {format!r}. Use 'table' or 'recsys2019'.")
         config = read_config(config, "rank")
         settled = resolve(config, options, reading=self.reading)
         # Lists must be placed in time as they were in training, whatever a shared config says.
-        log = read_searches(searches, replace(settled.reading, challenge=self.reading.challenge))
+        reading = replace(settled.reading, challenge=self.reading.challenge)
+        choice = RowChoice(settled.policy)
+        log = read_searches(searches, reading, choice)
         if not self.ranker.learned:
             notices.warning(
                 "This model was trained without searches, so lists blend its recommender with "
@@ -174,7 +178,13 @@ class Model(Stored, kw_only=True):
             )
         seed = exploration_seed(None, overlay(config, options))
         ranked = batch.rankings(
-            self.ranker, self.recommender, log, settled.policy, seed, self.listed
+            self.ranker,
+            self.recommender,
+            log,
+            settled.policy,
+            seed,
+            self.listed,
+            with_offers=choice.needed,
         )
         if format == "table":
             return ranked
