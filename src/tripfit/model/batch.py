@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from tripfit.data.arrays import Floats
+from tripfit.data.impressions import only_available
 from tripfit.data.journal import counted
 from tripfit.data.messages import Event
 from tripfit.data.tables import IMPRESSIONS, Searches
 from tripfit.market.listed import NOTHING_LISTED, ListedTerms
-from tripfit.market.policy import Policy, shortlist_size
+from tripfit.market.policy import Policy
+from tripfit.market.shortlist import shortlist_size, shortlist_spread
 from tripfit.market.table import arrange_table, notice_idle_settings
 from tripfit.progress import notices
 from tripfit.ranker.ranker import Ranker
@@ -39,7 +41,8 @@ def recommendations(
     columns = [*RECOMMENDED, *described(catalog), "reason", "fallback", *_drawn(policy)]
     # One traveller may ask twice, with other wishes.
     asking = (pl.col("rank") == 1).cum_sum().over("user_id")
-    for frame in recommender.recommend(queries, shortlist_size(policy, k), filters, events=events):
+    size, spread = shortlist_size(policy, k), shortlist_spread(policy, k)
+    for frame in recommender.recommend(queries, size, filters, events=events, spread=spread):
         if not policy.is_plain:
             lists = frame.with_columns(list_id=pl.format("{} {}", asking, "user_id"))
             frame = arrange_table(policy, lists, "list_id", examination, seed, k)
@@ -58,14 +61,22 @@ def rankings(
     policy: Policy,
     seed: int,
     listed: ListedTerms = NOTHING_LISTED,
+    *,
+    with_offers: bool = False,
 ) -> pl.DataFrame:
-    """Every list of a log in its new order, each from what came before it."""
+    """Every list of a log in its new order, each from what came before it.
+
+    ``with_offers`` adds each row's own ``price`` and ``supplier_id``.
+    """
+    if sold_out := searches.impressions["available"].not_().sum():
+        notices.warning(f"Left out {counted(int(sold_out), 'row')} marked as not available.")
+    # Before scoring, as for a live list: an item is judged against the others in its list.
+    searches = only_available(searches)
     scored = scored_impressions(ranker, recommender, searches)
+    scored = scored.with_columns(own_supplier="supplier_id")
     if not policy.is_plain:
         scored = listed.complete(scored)
     notice_idle_settings(policy, scored)
-    if sold_out := scored["available"].not_().sum():
-        notices.warning(f"Left out {counted(int(sold_out), 'row')} marked as not available.")
     sorted_by_visitor = searches.lists["sort"].is_not_null().gather(searches.list_rows)
     lists = scored.with_columns(keep_order=sorted_by_visitor)
     if sorted_by_visitor.any():
@@ -75,7 +86,8 @@ def rankings(
         chosen = pl.when("keep_order").then("position")
         lists = lists.sort(pl.lit(searches.list_rows), chosen, nulls_last=True, maintain_order=True)
     arranged = arrange_table(policy, lists, "list_id", ranker.examination, seed)
-    return arranged.select(*RANKED, *_drawn(policy))
+    offer = [pl.col("price"), pl.col("own_supplier").alias("supplier_id")] if with_offers else []
+    return arranged.select(*RANKED, *offer, *_drawn(policy))
 
 
 def scored_impressions(

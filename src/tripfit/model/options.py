@@ -1,6 +1,7 @@
 """From a settings file and keyword options to checked settings."""
 
 import os
+import secrets
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -79,8 +80,22 @@ def read_config(config: Config, command: str | None = None) -> dict[str, Any]:
     for name, table in {"": document, **tables}.items():
         if not isinstance(table, Mapping):
             raise SettingsError(f"{name!r} names a command: write [{name}] above its options.")
+        if stray := [key for key in _underscored(table) if key in Policy.__struct_fields__]:
+            raise SettingsError(f"{stray[0]!r} belongs under [policy]. Move it into that table.")
         refuse_unknown(_underscored(table), SETTINGS | COMMAND_OPTIONS, also_suggest=COMMANDS)
     return overlay(_underscored(document), _underscored(tables.get(command or "", {})))
+
+
+def exploration_seed(seed: int | None, config: Mapping[str, Any] | None = None) -> int:
+    """The seed given, or else the settings', or else a fresh one.
+
+    Training's default of 0 will not do: a propensity is true only of a draw that is random.
+    """
+    if seed is not None:
+        return seed
+    if config is not None and config.get("seed") is not None:
+        return _pick(TrainSettings, config).seed
+    return secrets.randbits(63)
 
 
 def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
