@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data import log_records
+from tripfit.data.journal import counted
 from tripfit.data.log_records import EventsReceived, Header, ListServed, Place
 from tripfit.data.log_tables import (
     AttributeCells,
@@ -214,7 +215,7 @@ def _outcomes(
     linked = link_to_users_lists(replace(log, actions=link_to_lists(log)), window)
     unlisted = linked.filter(action="book").join(impressions, on=_SHOWN, how="anti").height
     if unlisted:
-        notices.info(f"{unlisted:,} bookings came from no list in this log, and so label none.")
+        notices.info(f"No list in this log led to {counted(unlisted, 'booking')}.")
     labels = (
         linked.filter(pl.col("action").is_in(["click", "book"]))
         .group_by(_SHOWN)

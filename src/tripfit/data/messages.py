@@ -76,7 +76,7 @@ class Event(Message, kw_only=True):
 
 
 class Offer(Message, kw_only=True):
-    """Today's terms for an item. The last five fields describe one that the model never saw."""
+    """Today's terms for an item. The last five fields describe one that the catalogue lacks."""
 
     item_id: Id
     price: Money | None = None
