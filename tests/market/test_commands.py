@@ -105,6 +105,16 @@ def test_every_point_keeps_its_guardrail_and_its_settings_give_it_back(model, lo
     assert points[-1].supplier_exposure > points[0].supplier_exposure + 0.1
 
 
+def test_the_frontier_marks_a_point_that_another_beats(model, log):
+    found = estimate_frontier(model, log)
+    best = found.points[3]
+    poorer = replace(
+        best, number=99, revenue=replace(best.revenue, value=best.revenue.value - 0.01)
+    )
+    table = replace(found, points=[found.points[0], best, poorer]).table()
+    assert table["Beaten by"].to_list() == ["", "", "3"]
+
+
 def test_one_absurd_price_does_not_decide_the_frontier(model, log):
     unpaid = log.impressions.with_columns(
         pl.lit(None, pl.Float64).alias(c) for c in ("margin", "bid")

@@ -192,6 +192,19 @@ def test_visitors_whose_arm_changed_on_signing_in_withhold_the_verdict():
     assert (found.reliable, found.visitors_in_several_arms > 200) == (False, True)
 
 
+@pytest.mark.parametrize(("user", "visitors"), [("arm and number", 120), ("number", 600)])
+def test_a_visitor_is_a_person_unless_their_sessions_were_dealt_apart(user, visitors):
+    log = experiment()
+    number = (pl.col("session_id").cast(pl.Int64) % 60).cast(pl.String)
+    name = number if user == "number" else pl.col("arm") + number
+    signed_in = pl.when(pl.col("list_id").cast(pl.Int64) % 10 > 0).then("user " + name)
+    found = estimate_ab(
+        Searches(log.lists.with_columns(user_id=signed_in), log.impressions, log.actions)
+    )
+    assert sum(arm.visitors for arm in found.arms.values()) == pytest.approx(visitors, abs=5)
+    assert found.visitors_in_several_arms == 0
+
+
 def test_an_arm_with_no_visitors_has_blank_figures():
     found = estimate_ab(experiment(), shares={"control": 1, "new": 1, "unserved": 1})
     assert found.table().filter(Arm="unserved").row(0)[2:] == ("0", "0", "", "")

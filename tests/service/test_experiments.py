@@ -1,9 +1,10 @@
 """Experiments from end to end: the service deals and logs, and the estimates read its log."""
 
+import polars as pl
 import pytest
 
 import tripfit
-from tests.service.helpers import event, rank, recommend
+from tests.service.helpers import at, event, rank, recommend
 from tripfit.data.log_reader import read_service_log
 from tripfit.errors import DataError, SettingsError
 from tripfit.service.settings import Arm
@@ -45,6 +46,19 @@ def test_a_signed_in_user_has_one_arm_in_every_session(start, items, log, clock)
     assert visitors(tripfit.estimate_ab(log)) == 30
 
 
+def test_reused_and_shared_sessions_put_nobody_in_two_arms(start, items, log, clock):
+    engine, names = start(arms=ARMS, session_ttl=60), list(map(str, range(30)))
+    for name in names:
+        rank(engine, items, name)
+    clock.advance(days=1)
+    for name in names:
+        users = (f"a{name}", f"b{name}", None, f"a{name}")
+        arms = [rank(engine, items, name, user_id=user).arm for user in users]
+        assert arms[0] == arms[-1]
+    finish(engine, clock)
+    assert tripfit.estimate_ab(log).visitors_in_several_arms == 0
+
+
 def test_each_experiment_in_a_folder_is_read_apart(start, items, log, clock):
     rolled_out = {"control": Arm(weight=0), "new": Arm()}
     for name, arms, count in (
@@ -55,7 +69,8 @@ def test_each_experiment_in_a_folder_is_read_apart(start, items, log, clock):
         clock.advance(days=1)
         engine = start(arms=arms, experiment=name)
         for number in range(count):
-            rank(engine, items, f"{count} {number}")
+            # A caller's clock does not decide which experiment is the latest.
+            rank(engine, items, f"{count} {number}", timestamp=at(10**7 if count == 20 else 0))
     finish(engine, clock)
     latest, earlier = tripfit.estimate_ab(log), tripfit.estimate_ab(log, experiment="spring")
     assert (latest.experiment, visitors(latest), visitors(earlier)) == ("autumn", 30, 20)
@@ -71,8 +86,12 @@ def test_a_booking_in_a_later_session_joins_its_users_last_list(engine, items, l
     engine.record([event("search", session_id="monday", user_id="u")])
     clock.advance(days=1)
     engine.record([event("book", items[n], session_id="tuesday", user_id="u") for n in (3, 8)])
-    booked = read_service_log(log).searches.impressions.filter("booked")
-    assert booked.select("list_id", "item_id").rows() == [(shown.list_id, items[3].item_id)]
+    engine.record([event(it, items[4], user_id="u", booking_id="b") for it in ("book", "cancel")])
+    clicked = read_service_log(log).searches.impressions.filter("clicked")
+    assert clicked.select("list_id", "item_id", pl.col("booked").fill_null(False)).rows() == [
+        (shown.list_id, items[3].item_id, True),
+        (shown.list_id, items[4].item_id, False),
+    ]
 
 
 def test_recommendations_are_not_estimated_as_if_the_ranker_ordered_them(

@@ -87,7 +87,7 @@ def test_a_new_item_is_what_its_offers_last_said_whoever_sells_it(start):
 
 def test_a_new_item_stays_on_sale_once_a_model_has_learnt_of_its_bookings(engine, dataset):
     retired = dataset.bookings["item_id"][0]
-    engine.offer([Offer(item_id=retired, price=100.0)])
+    engine.offer([Offer(item_id=retired, name="Sent with every price", price=100.0)])
     engine.offer([Offer(item_id="new", name="Ice Hotel", price=900.0, destination="Kiruna")])
     bookings = dataset.bookings.select("user_id", "item_id", "price")
     booked = bookings.vstack(bookings.head(1).with_columns(item_id=pl.lit("new")))
@@ -101,6 +101,39 @@ def test_a_price_for_all_does_not_revive_the_catalogues_sold_out_supplier(engine
     engine.offer([Offer(item_id=item.item_id, price=5.0)])
     engine.offer([Offer(item_id=item.item_id, supplier_id=item.supplier_id, available=False)])
     assert not any(item.item_id in got for got in both_paths(engine, items))
+
+
+def test_offers_do_not_revive_an_old_season_or_another_departures_sold_out_supplier(start):
+    catalog = pl.DataFrame(
+        {
+            "item_id": ["alps-27", "fjord", "fjord"],
+            "product_id": ["alps", "fjord", "fjord"],
+            "price": [900.0, 500.0, 600.0],
+            "start_date": [JUNE, JUNE, JULY],
+            "supplier_id": ["atlas", "atlas", "bob"],
+        }
+    )
+    bookings = pl.DataFrame({"user_id": ["u"], "item_id": ["alps-26"], "product_id": ["alps"]})
+    engine = start(tripfit.train(bookings, catalog, model="popular"))
+    engine.offer([Offer(item_id="alps-26", name="Last year's", price=100.0)])
+    engine.offer([Offer(item_id="fjord", supplier_id="bob", available=False)])
+    engine.offer([Offer(item_id="fjord", price=50.0)])
+    assert "alps-27" in scores(recommend(engine))
+    assert not recommend(engine, check_in=JULY).items
+
+
+def test_what_a_new_item_leaves_unsaid_does_not_depend_on_the_offers_beside_it(start):
+    bookings = pl.DataFrame({"user_id": "u", "item_id": ["inn", "walk"], "destination": "Porto"})
+    model = tripfit.train(bookings, bookings.head(1).drop("user_id"), model="popular")
+    engine = start(model)
+    for offer in (
+        Offer(item_id="walk", supplier_id="a", name="Tile walk", price=300.0, days=3.0),
+        Offer(item_id="walk", supplier_id="b", price=200.0),
+        Offer(item_id="other", name="Ice Hotel", destination="Kiruna", days=9.0),
+    ):
+        engine.offer([offer])
+        assert "walk" in scores(recommend(engine, destination="Porto", max_days=4))
+    assert "walk" in scores(recommend(start(model), destination="Porto", max_days=4))
 
 
 def test_a_list_with_nothing_bookable_is_empty_and_says_why(engine, items):

@@ -88,7 +88,7 @@ class _Gathered:
         self.deals = [Deal("", {})]
         self.servings: list[pl.DataFrame] = []
         self._served: list[ListServed] = []
-        self._dealt: list[int] = []
+        self._dealt: list[tuple[int, bool]] = []
         self._events: list[Event] = []
         self._pending_rows = 0
         self._blocks: list[tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]] = []
@@ -96,7 +96,7 @@ class _Gathered:
         self._attributes = AttributeCells(IMPRESSIONS)
 
     def read(self, file: Path) -> None:
-        deal = 0
+        deal = 0, False
         for _, _, record in log_records.read_records(file):
             self.end = max(self.end, record.at)
             if isinstance(record, ListServed) and record.items:
@@ -108,7 +108,7 @@ class _Gathered:
                 self._pending_rows += len(record.events)
             elif isinstance(record, Header):
                 self.booking_window = timedelta(days=record.booking_window_days)
-                deal = self._deal_of(record)
+                deal = self._deal_of(record), record.experiment is not None
             if self._pending_rows >= _BLOCK_ROWS:
                 self._convert()
 
@@ -124,7 +124,7 @@ class _Gathered:
     def _deal_of(self, header: Header) -> int:
         total = sum(header.arms.values())
         shares = {name: weight / total for name, weight in header.arms.items() if weight}
-        if (deal := Deal(header.experiment, shares)) not in self.deals:
+        if (deal := Deal(header.experiment or "", shares)) not in self.deals:
             self.deals.append(deal)
         return self.deals.index(deal)
 
@@ -208,18 +208,16 @@ def _outcomes(
 
     A booking counts as a click, and still does once it is cancelled.
     """
-    actions = events.with_columns(
-        action=pl.when("cancelled").then(pl.lit("click")).otherwise("action")
-    )
+    actions = events.with_columns(detail=pl.when("cancelled").then(pl.lit("cancelled")))
     log = Searches(lists, impressions, actions.select(*ACTIONS))
     linked = link_to_users_lists(replace(log, actions=link_to_lists(log)), window)
-    unlisted = linked.filter(action="book").join(impressions, on=_SHOWN, how="anti").height
-    if unlisted:
+    is_booking = (pl.col("action") == "book") & pl.col("detail").is_null()
+    if unlisted := linked.filter(is_booking).join(impressions, on=_SHOWN, how="anti").height:
         notices.info(f"No list in this log led to {counted(unlisted, 'booking')}.")
     labels = (
         linked.filter(pl.col("action").is_in(["click", "book"]))
         .group_by(_SHOWN)
-        .agg(clicked=True, booked=pl.when((pl.col("action") == "book").any()).then(True))
+        .agg(clicked=True, booked=pl.when(is_booking.any()).then(True))
     )
     return impressions.select(_SHOWN).join(labels, on=_SHOWN, how="left", maintain_order="left")
 

@@ -47,7 +47,8 @@ class Header(Record, tag="tripfit-log", kw_only=True):
     booking_window_days: float
     #: Each arm's weight, if an experiment was running.
     arms: dict[str, float] = {}
-    experiment: str = ""
+    #: Its name, if it has arms. A log without one does not mark who ``signed_in_late``.
+    experiment: str | None = None
 
 
 class ListServed(Record, tag="list", kw_only=True):

@@ -86,10 +86,13 @@ def list_rows(served: Sequence[ListServed]) -> pl.DataFrame:
     return _fields(served, {name: LISTS[name] for name in _LIST_FIELDS} | {"at": TIMESTAMP})
 
 
-def serving_rows(served: Sequence[ListServed], deals: Sequence[int]) -> pl.DataFrame:
-    """A row for each list, with the number of the deal under which it was served."""
+def serving_rows(served: Sequence[ListServed], deals: Sequence[tuple[int, bool]]) -> pl.DataFrame:
+    """A row for each list. ``deals`` has its deal's number, and whether sign-ins were marked."""
     own = _fields(served, {name: kind for name, kind in SERVINGS.items() if name != "deal"})
-    return own.with_columns(pl.Series("deal", deals, SERVINGS["deal"])).select(*SERVINGS)
+    dealt = pl.DataFrame(deals, {"deal": SERVINGS["deal"], "marked": pl.Boolean}, orient="row")
+    return (
+        own.hstack(dealt).with_columns(pl.when("marked").then("signed_in_late")).select(*SERVINGS)
+    )
 
 
 def impression_rows(served: Sequence[ListServed]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """What callers tell tripfit, alike in Python, over HTTP and in the service's log."""
 
 from datetime import UTC, date, datetime, timedelta
+from operator import attrgetter
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -91,6 +92,11 @@ class Offer(Message, kw_only=True):
     destination: Label | None = None
     tags: Annotated[list[Label], Meta(max_length=MAX_ATTRIBUTES)] | None = None
     description: Text | None = None
+
+
+#: What an offer may say in words. They are the item's own, whichever supplier states them.
+WORDS = ("name", "destination", "tags", "description")
+words_of = attrgetter(*WORDS)
 
 
 class RankRequest(Message, kw_only=True):

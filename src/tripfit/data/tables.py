@@ -83,9 +83,10 @@ LISTS = pl.Schema(
 SERVINGS = pl.Schema(
     {
         "list_id": pl.String(),
+        "at": TIMESTAMP,  # by the service's clock
         "route": pl.String(),  # rank or recommend
         "deal": pl.Int32(),  # an index into ``Searches.deals``
-        "signed_in_late": pl.Boolean(),  # its arm is the session's, though it has a user
+        "signed_in_late": pl.Boolean(),  # its arm is its session's; null if the log cannot say
     }
 )
 

@@ -15,7 +15,13 @@ from tripfit.errors import DataError, SettingsError
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import LEAST_POSITIVES, OUTCOMES, Estimate, Outcome
 from tripfit.evaluation.experiment_change import relative_change
-from tripfit.evaluation.experiment_log import by_visitor, lists_of, with_outcomes
+from tripfit.evaluation.experiment_log import (
+    MOST_CROSSOVERS,
+    by_visitor,
+    in_several_arms,
+    lists_of,
+    with_outcomes,
+)
 from tripfit.evaluation.results import Finding
 from tripfit.metrics import Bootstrap, Interval
 from tripfit.model.options import Config, resolve
@@ -25,8 +31,6 @@ if TYPE_CHECKING:
 
 #: Assignment is called unequal below this p-value, so one sound experiment in a thousand is.
 UNEQUAL_BELOW = 0.001
-#: Above this share of visitors in several arms, the arms are not separate groups.
-MOST_CROSSOVERS = 0.01
 MOST_ARMS = 50
 
 
@@ -126,7 +130,7 @@ def estimate_ab(
         name: _arm(visitors, name, control, plan[name], measured, bootstrap)
         for name in dict.fromkeys([control, *plan])
     }
-    crossovers, p_value = _in_several_arms(visitors, "visitor"), _assignment_p_value(arms)
+    crossovers, p_value = in_several_arms(visitors, "visitor"), _assignment_p_value(arms)
     reasons = _doubts(visitors, arms, outcome, p_value, crossovers)
     verdicts = [_finding(name, arms[name], control, outcome) for name in arms if name != control]
     notes = [
@@ -194,16 +198,11 @@ def _arm(
     return result
 
 
-def _in_several_arms(rows: pl.DataFrame, column: str) -> int:
-    """How many of the column's values have rows in more than one arm."""
-    return int((rows.drop_nulls(column).group_by(column).agg(pl.n_unique("arm"))["arm"] > 1).sum())
-
-
 def _limits(lists: pl.DataFrame, measured: list[Outcome]) -> Iterator[str]:
     """What the comparison leaves out or blurs."""
     if recent := lists[measured[-1]].null_count():
         yield f"Of {lists.height:,} lists, {recent:,} are too recent to count for {measured[-1]}."
-    if users := _in_several_arms(lists, "user_id"):
+    if users := in_several_arms(lists, "user_id"):
         yield (
             f"{users:,} users met several arms. A session that begins signed out is dealt on its "
             "own, so an effect that outlasts a session is understated."

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from tripfit.data.outcomes import users_of_sessions
 from tripfit.data.tables import Deal, Searches
 from tripfit.errors import DataError, SettingsError, did_you_mean
 from tripfit.evaluation import estimates as shared
 from tripfit.evaluation.estimates import OUTCOMES
 from tripfit.market.policy import Policy
 from tripfit.progress import notices
+
+#: Above this share of visitors in several arms, the arms are not separate groups.
+MOST_CROSSOVERS = 0.01
 
 
 def lists_of(searches: Searches, experiment: str | None) -> tuple[pl.DataFrame, Deal]:
@@ -21,39 +25,61 @@ def lists_of(searches: Searches, experiment: str | None) -> tuple[pl.DataFrame, 
         searches.servings, on="list_id", how="left", maintain_order="left"
     )
     lists = searches.lists.select("list_id", "session_id", "user_id", "arm", "labelled", "settled")
-    lists = lists.hstack(served.select("deal", "signed_in_late")).drop_nulls("arm")
+    lists = lists.hstack(served.select("at", "deal", "signed_in_late")).drop_nulls("arm")
     if lists.is_empty():
         raise DataError(
             "No list in the log has an arm. Serve with [arms.NAME] tables in the settings, or give "
             '--column arm="NAME".'
         )
-    lists, deal = lists.with_columns(visitor=_dealt_to()), Deal("", {})
-    numbers = lists["deal"].drop_nulls().reverse().unique(maintain_order=True)
+    numbers = lists.sort("at", descending=True)["deal"].drop_nulls().unique(maintain_order=True)
     tests = {n: searches.deals[n] for n in numbers if len(searches.deals[n].shares) > 1}
+    if experiment and not any(test.experiment for test in tests.values()):
+        notices.warning(f"The log names no experiments, so it is taken to be of {experiment!r}.")
+        experiment = None
+    deal = Deal("", {})
     if tests:
         number, deal = _latest(tests, experiment)
-        lists = lists.filter(pl.col("deal").fill_null(number) == number)
+        # Other files' lists may be part of an experiment that has no name.
+        lists = lists.filter((pl.col("deal") == number).fill_null(not deal.experiment))
     if others := searches.lists.height - lists.height:
         notices.warning(
             f"Left out {others:,} lists that were served in another experiment, under other "
             "weights, or with no arms."
         )
-    return lists, deal
+    return _with_visitors(lists, searches.actions), deal
 
 
-def _dealt_to() -> pl.Expr:
-    """A number for whatever was given the arm: the session, if it began with no user."""
-    nameless = pl.col("user_id").is_null() | pl.col("signed_in_late").fill_null(False)
-    by_session = pl.col("session_id").is_not_null() & nameless.any().over("session_id")
-    user = pl.when(~by_session).then("user_id")
-    return pl.coalesce(user, "session_id", "list_id").rank("dense")
+def _with_visitors(lists: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
+    """Number whatever was given an arm. The service's log says what that was.
+
+    Elsewhere it is the person, with their sessions' lists from before signing in. Where people are
+    in several arms, it may have been the sessions that began signed out.
+    """
+    users = users_of_sessions(lists, actions).rename({"user_id": "person"})
+    lists = lists.join(users, on="session_id", how="left", maintain_order="left")
+    late, user = pl.col("signed_in_late"), pl.col("user_id")
+
+    def numbered(otherwise: pl.Expr) -> pl.DataFrame:
+        dealt = pl.when(late.is_null()).then(otherwise).when(~late).then(user)
+        return lists.with_columns(visitor=pl.coalesce(dealt, "session_id", "list_id").rank("dense"))
+
+    by_person = numbered(pl.coalesce(user, "person"))
+    if in_several_arms(by_person, "visitor") <= MOST_CROSSOVERS * by_person["visitor"].n_unique():
+        return by_person
+    signed_in = user.is_not_null().all().over("session_id") | pl.col("session_id").is_null()
+    return numbered(pl.when(signed_in).then(user))
+
+
+def in_several_arms(rows: pl.DataFrame, column: str) -> int:
+    """How many of the column's values have rows in more than one arm."""
+    return int((rows.drop_nulls(column).group_by(column).agg(pl.n_unique("arm"))["arm"] > 1).sum())
 
 
 def _latest(tests: Mapping[int, Deal], name: str | None) -> tuple[int, Deal]:
-    """The first of the tests that has the name, if one is given and the log has names."""
+    """The first of the tests that has the name, if one is given."""
     names = sorted({deal.experiment for deal in tests.values()})
     for number, deal in tests.items():
-        if name in (None, deal.experiment) or not any(names):
+        if name in (None, deal.experiment):
             return number, deal
     raise SettingsError(
         f"The log has no experiment {name!r}, only {names}.{did_you_mean(name or '', names)}"

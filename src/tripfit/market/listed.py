@@ -43,8 +43,9 @@ class ListedTerms(Stored, kw_only=True):
             for name in _TERMS
         )
 
-    def supplier_of(self, item_id: str) -> str | None:
-        return self._terms.get(item_id, _UNLISTED)[1]
+    def suppliers_of(self, item_id: str) -> tuple[str, ...]:
+        """The item's supplier, if it has one."""
+        return (name,) if (name := self._terms.get(item_id, _UNLISTED)[1]) else ()
 
     def candidates(self, items: Sequence[Item], scores: Scores) -> Candidates:
         """One scored list, ready to arrange, completed in the same way."""

@@ -1,19 +1,22 @@
 """Today's offers: what each supplier asks for each item, and whether it can still be booked."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, datetime
 from itertools import count, takewhile
 
 from tripfit.data.messages import Item, Offer
 from tripfit.errors import DataError
 from tripfit.market.choice import Preference, bookable, preference
-from tripfit.market.listed import NOTHING_LISTED, ListedTerms
+from tripfit.market.listed import NOTHING_LISTED
 from tripfit.market.policy import Policy
 from tripfit.market.quotes import Quotes
 from tripfit.market.terms import Calendar, expiry_of, surviving_offers, take_in, whole_offers
 
 MAX_OFFERS = 1_000_000
+
+#: From an item to its suppliers in the catalogue.
+Suppliers = Callable[[str], tuple[str, ...]]
 
 
 class OfferBook:
@@ -27,7 +30,7 @@ class OfferBook:
         self._marks = count(1)
         self._changed: dict[str, int] = {}  # item → mark, the latest last
         self._expiries: list[tuple[datetime, str]] = []  # a heap
-        self._quotes: dict[str, dict[tuple[date | None, Preference, str | None], Quotes]] = {}
+        self._quotes: dict[str, dict[tuple[date | None, Preference, tuple[str, ...]], Quotes]] = {}
 
     def __len__(self) -> int:
         return self._size
@@ -91,7 +94,7 @@ class OfferBook:
         check_in: date | None,
         now: datetime,
         policy: Policy,
-        listed: ListedTerms = NOTHING_LISTED,
+        usual: Suppliers = NOTHING_LISTED.suppliers_of,
     ) -> list[Item]:
         """A request's bookable items, each once, with the terms of its chosen offer."""
         if not self._calendars:
@@ -101,7 +104,7 @@ class OfferBook:
             if item.item_id not in self._calendars:
                 completed.append(item)
                 continue
-            quotes = self._quote(item.item_id, check_in, now, policy, wish, listed)
+            quotes = self._quote(item.item_id, check_in, now, policy, wish, usual)
             if whole := quotes.complete(item):
                 completed.append(whole)
         return bookable(completed, policy)
@@ -112,12 +115,12 @@ class OfferBook:
         check_in: date | None,
         now: datetime,
         policy: Policy,
-        listed: ListedTerms = NOTHING_LISTED,
+        usual: Suppliers = NOTHING_LISTED.suppliers_of,
     ) -> Offer | None:
         """The item's chosen offer, unavailable if all are gone; ``None`` if none speaks of it."""
         if item_id not in self._calendars:
             return None
-        return self._quote(item_id, check_in, now, policy, preference(policy), listed).best
+        return self._quote(item_id, check_in, now, policy, preference(policy), usual).described
 
     def changes(self, since: int, now: datetime) -> tuple[list[str], int]:
         """The items whose offers changed or expired after mark ``since``, and the next mark."""
@@ -133,14 +136,14 @@ class OfferBook:
         now: datetime,
         policy: Policy,
         wish: Preference,
-        listed: ListedTerms,
+        usual: Suppliers,
     ) -> Quotes:
         calendar = self._calendars[item_id]
         day = check_in if check_in in calendar else None
         kept = self._quotes.get(item_id) or self._quotes.setdefault(item_id, {})
-        quotes = kept.get(key := (day, wish, usual := listed.supplier_of(item_id)))
+        quotes = kept.get(key := (day, wish, names := usual(item_id)))
         if quotes is None or not quotes.since <= now < quotes.until:
-            quotes = kept[key] = Quotes(whole_offers(item_id, calendar, day), now, policy, usual)
+            quotes = kept[key] = Quotes(whole_offers(item_id, calendar, day), now, policy, names)
         return quotes
 
     def _touch(self, item_id: str) -> int:

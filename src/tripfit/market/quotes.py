@@ -1,5 +1,6 @@
 """One item's offers for one check-in, judged once and kept until one of them changes or expires."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -16,9 +17,9 @@ class Quotes:
     __slots__ = ("_lapsed", "_offers", "best", "since", "until")
 
     def __init__(
-        self, offers: dict[str | None, Offer], now: datetime, policy: Policy, usual: str | None
+        self, offers: dict[str | None, Offer], now: datetime, policy: Policy, usual: Iterable[str]
     ) -> None:
-        """``usual`` is the item's supplier in the catalogue."""
+        """``usual`` has the item's suppliers in the catalogue."""
         expiries = [offer.expires_at for offer in offers.values() if offer.expires_at]
         self.since = max((expiry for expiry in expiries if expiry <= now), default=DAWN)
         self.until = min((expiry for expiry in expiries if expiry > now), default=DUSK)
@@ -33,7 +34,7 @@ class Quotes:
         }
         # Beside named suppliers, the offer for all competes only if it has a price of its own. It
         # would then be sold as the usual supplier's, so not if that one has spoken for itself.
-        has_spoken = usual is not None and usual in offers
+        has_spoken = any(name in offers for name in usual)
         rivals = [
             offer
             for name, offer in self._offers.items()
@@ -43,6 +44,14 @@ class Quotes:
         lapsed = (offer for offer in rivals if offer.supplier_id in self._lapsed)
         #: The chosen offer, which is unavailable if all are gone.
         self.best = choose(live, policy) if live else next(lapsed, rivals[0] if rivals else None)
+
+    @property
+    def described(self) -> Offer | None:
+        """``best`` with a length, if any supplier stated one."""
+        if self.best is None or self.best.days is not None:
+            return self.best
+        lengths = (offer.days for offer in self._offers.values() if offer.days is not None)
+        return replace(self.best, days=next(lengths, None))
 
     def complete(self, item: Item) -> Item | None:
         """The item with the terms that it lacks, or ``None`` if it cannot be booked.

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from tripfit.market.listed import NOTHING_LISTED, ListedTerms
 from tripfit.market.offers import OfferBook
 from tripfit.market.policy import Policy
 
@@ -19,15 +18,10 @@ class Storefront:
     """Views of one recommender by check-in, each patched with what changed since its last use."""
 
     def __init__(
-        self,
-        recommender: "Recommender",
-        book: OfferBook,
-        policy: Policy,
-        listed: ListedTerms = NOTHING_LISTED,
-        mark: int = 0,
+        self, recommender: "Recommender", book: OfferBook, policy: Policy, mark: int = 0
     ) -> None:
         """``mark`` is that of the book's changes which ``recommender`` already reflects."""
-        self._book, self._policy, self._listed = book, policy, listed
+        self._book, self._policy = book, policy
         self._undated, self._mark = recommender, mark
         self._dated: dict[date, tuple[Recommender, int]] = {}  # the latest used last
 
@@ -51,7 +45,7 @@ class Storefront:
         self, view: "Recommender", item_ids: Iterable[str], check_in: date | None, now: datetime
     ) -> "Recommender":
         chosen = (
-            self._book.best_offer(id_, check_in, now, self._policy, self._listed)
+            self._book.best_offer(id_, check_in, now, self._policy, view.shelf.suppliers_of)
             for id_ in sorted(item_ids)
         )
         offers = [offer for offer in chosen if offer is not None]

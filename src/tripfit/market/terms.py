@@ -8,11 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from typing import Any
 
-from tripfit.data.messages import Offer
+from tripfit.data.messages import WORDS, Offer
 
-#: These are the item's own, whichever supplier stated them.
-_DESCRIPTION = ("name", "destination", "tags", "description")
-_TERMS = ("price", "available", "margin", "bid", "days", *_DESCRIPTION)
+_TERMS = ("price", "available", "margin", "bid", "days", *WORDS)
 
 #: When an offer was received, and a count that settles ties.
 Stamp = tuple[datetime, int]
@@ -50,7 +48,7 @@ def whole_offers(
     suppliers = sorted(set().union(*layers), key=lambda name: (name is None, name))
     described: Stated = {}
     for stated in (stated for layer in layers for stated in layer.values()):
-        for term in stated.keys() & _DESCRIPTION:
+        for term in stated.keys() & WORDS:
             _keep_latest(described, term, *stated[term])
     return {supplier: _merge(item_id, supplier, layers, dict(described)) for supplier in suppliers}
 

@@ -101,7 +101,7 @@ def on_offer(
     if offers is None:
         items = bookable(request.items, policy)
     else:
-        items = offers.resolve(request.items, request.check_in, now, policy, listed)
+        items = offers.resolve(request.items, request.check_in, now, policy, listed.suppliers_of)
     return LiveList.of(
         request if items is request.items else replace(request, items=items), history
     )

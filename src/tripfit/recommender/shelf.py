@@ -1,6 +1,7 @@
 """What is on sale now, and on what terms."""
 
 from collections.abc import Sequence
+from datetime import date
 from functools import cached_property
 from operator import attrgetter
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Bools, Doubles, Ints, Stored, require, require_indices
-from tripfit.data.messages import Offer
+from tripfit.data.messages import WORDS, Offer, words_of
 from tripfit.data.tables import CATALOG
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary
 from tripfit.recommender.content import Content
@@ -18,10 +19,9 @@ from tripfit.recommender.listing import Listing
 PRICE, MARGIN, BID = range(3)
 #: Above any real price or length, and still within single precision.
 HUGE = 1e30
-_WORDS = ("name", "destination", "tags", "description")
 #: What an offer says of an item that the catalogue lacks.
-_DESCRIPTION = ("item_id", "price", "days", *_WORDS)
-_nature = attrgetter("days", *_WORDS)
+_DESCRIPTION = ("item_id", "price", "days", *WORDS)
+_nature = attrgetter("days", *WORDS)
 
 
 class Shelf(Stored, kw_only=True):
@@ -79,7 +79,7 @@ class Shelf(Stored, kw_only=True):
         suppliers = shelf.suppliers.copy()
         numbers = {name: number for number, name in enumerate(shelf.supplier_ids)}
         for offer in offers:
-            for row in shelf._rows_for(offer):
+            for row in shelf._rows_for(offer.item_id, offer.check_in):
                 for line, amount in enumerate((offer.price, offer.margin, offer.bid)):
                     money[line, row] = base.money[line, row] if amount is None else amount
                 available[row] = base.available[row] if offer.available is None else offer.available
@@ -97,31 +97,43 @@ class Shelf(Stored, kw_only=True):
         """Who supplies one row."""
         return None if self.suppliers[row] < 0 else self.supplier_ids[self.suppliers[row]]
 
-    def _rows_for(self, offer: Offer) -> list[int]:
-        cells, first = self.listing.cells, self.listing.row_of[offer.item_id]
+    def suppliers_of(self, item_id: str) -> tuple[str, ...]:
+        """Those that the catalogue names for any of the item's departures."""
+        rows = self._rows_for(item_id, None) if item_id in self.listing.row_of else ()
+        return tuple(filter(None, map(self.catalogue_terms.supplier_at, rows)))
+
+    def is_listed(self, item_id: str) -> bool:
+        row = self.listing.row_of.get(item_id)
+        return row is not None and bool(self.listing.listed[row])
+
+    def _rows_for(self, item_id: str, check_in: date | None) -> list[int]:
+        cells, first = self.listing.cells, self.listing.row_of[item_id]
         return [
             row
             for row in range(first, self.listing.offsets[self.listing.products[first] + 1])
-            if cells["item_id"][row] == offer.item_id
-            and (offer.check_in is None or cells["start_date"][row] in (None, offer.check_in))
+            if cells["item_id"][row] == item_id
+            and (check_in is None or cells["start_date"][row] in (None, check_in))
         ]
 
     def _is_news(self, offer: Offer) -> bool:
         """Whether it adds an item that the catalogue lacks, or changes what such an item is.
 
-        One that is known only from its bookings must be described: a mere price may be a stale one.
+        One that is known only from its bookings must be described, since a mere price may be stale,
+        and must not be an old season of a product that is on sale.
         """
         if (earlier := self._described.get(offer.item_id)) is not None:
             return _nature(offer) != _nature(earlier) and any(_nature(offer))
-        row = self.listing.row_of.get(offer.item_id)
-        return row is None or (
-            not self.listing.listed[row] and any(getattr(offer, name) for name in _WORDS)
-        )
+        if (row := self.listing.row_of.get(offer.item_id)) is None:
+            return True
+        lead = self.listing.offsets[self.listing.products[row]]  # a listed row, if there is one
+        return any(words_of(offer)) and not self.listing.listed[lead]
 
     def _with_items(self, offers: dict[str, Offer]) -> "Shelf":
         """List these items. The rows of all others keep their order and their terms."""
         columns = {name: [getattr(it, name) for it in offers.values()] for name in _DESCRIPTION}
         items = pl.DataFrame(columns, {name: CATALOG[name] for name in _DESCRIPTION})
+        known = self.listing.table.select(_DESCRIPTION).unique("item_id", keep="first")
+        items = items.update(known, on="item_id").update(items, on="item_id")
         listing = self.listing.revised(items, retire_others=False)
         old, new = (
             ~each.table["item_id"].is_in(list(offers)).to_numpy()

@@ -16,12 +16,14 @@ from tripfit.data.log_records import EventsReceived, OffersReceived
 from tripfit.data.messages import (
     EPOCH,
     MICROSECOND,
+    WORDS,
     Event,
     Item,
     Offer,
     RankRequest,
     RecommendRequest,
     microseconds,
+    words_of,
 )
 from tripfit.errors import TripfitError
 from tripfit.market.arms import assign
@@ -114,7 +116,7 @@ class Engine:
         for arm, policy in self.settings.policies(path).items():
             front = None
             if model.recommender is not None:
-                front = Storefront(model.recommender, self.state.offers, policy, model.listed)
+                front = Storefront(model.recommender, self.state.offers, policy)
             self.contenders[arm] = Contender(model, policy, front)
 
     def rank(self, request: RankRequest, degraded: bool = False) -> ListAnswer:
@@ -157,7 +159,9 @@ class Engine:
         self.state.offers.check_room(offers)
         # Later than every offer known here, even one from a host whose clock runs ahead.
         self._last = max(self._last, self.state.last_offer_at)
-        received = OffersReceived(at=self._tick(len(offers)), offers=list(offers))
+        received = OffersReceived(
+            at=self._tick(len(offers)), offers=list(map(self._news_of, offers))
+        )
         self.state.apply(received, self.log.append(received))
         return Receipt(accepted=len(offers))
 
@@ -289,6 +293,15 @@ class Engine:
                     context={"destination": request.destination} if request.destination else None,
                 )
                 made.add(number, "recommend", as_ranked, ranked)
+
+    def _news_of(self, offer: Offer) -> Offer:
+        """Without words about an item of the catalogue, which would revive it once retired."""
+        if not any(words_of(offer)):
+            return offer
+        recommenders = (contender.model.recommender for contender in self.contenders.values())
+        if all(own and own.shelf.is_listed(offer.item_id) for own in recommenders):
+            return replace(offer, **dict.fromkeys(WORDS))
+        return offer
 
     def _keep_sample(self, request: RankRequest) -> None:
         destination = request.context.get("destination") if request.context else None

@@ -112,7 +112,7 @@ class LogWriter:
             format=log_records.FORMAT,
             booking_window_days=self._settings.booking_window_days,
             arms=self._settings.arm_weights,
-            experiment=self._settings.experiment,
+            experiment=self._settings.experiment if self._settings.arms else None,
         )
         line = msgspec.json.encode(header) + b"\n"
         path = self.folder / Place(self.writer, self._file + 1, 0).file_name

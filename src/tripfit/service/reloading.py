@@ -73,12 +73,14 @@ async def stocked(engine: Engine, model: Model, policy: Policy) -> Contender:
     changed, mark = book.changes(0, now)
     offers = []
     for count, item_id in enumerate(sorted(changed), 1):
-        if offer := book.best_offer(item_id, None, now, policy, model.listed):
+        if offer := book.best_offer(
+            item_id, None, now, policy, model.recommender.shelf.suppliers_of
+        ):
             offers.append(offer)
         if count % SLICE == 0:
             await asyncio.sleep(0)
     view = await asyncio.to_thread(_with_offers, model.recommender, offers)
-    return Contender(model, policy, Storefront(view, book, policy, model.listed, mark))
+    return Contender(model, policy, Storefront(view, book, policy, mark))
 
 
 def _with_offers(recommender: Recommender, offers: list[Offer]) -> Recommender:

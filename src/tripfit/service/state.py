@@ -120,8 +120,9 @@ class State:
         return names[0].decode() if len(names) == 1 else None
 
     def has_own_arm(self, session_id: str, now: float) -> bool:
-        """Whether an experiment met the session before anybody had signed in."""
-        return HEAD_BYTES in map(len, self.sessions.entries(SESSION + session_id, LINKS, now))
+        """Whether it was dealt an arm before its one user signed in. Two users keep theirs."""
+        links = self.sessions.entries(SESSION + session_id, LINKS, now)
+        return len(links) <= 2 and HEAD_BYTES in map(len, links)
 
     def folders(
         self, session_id: str | None, user_id: str | None, now: float, until: bytes | None = None
