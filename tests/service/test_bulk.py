@@ -1,20 +1,20 @@
 """Requests that are worked on together, and still get their own answers and errors."""
 
 import asyncio
+from functools import partial
 
-from tripfit.service.bulk import ENOUGH_ROWS, Gathering, outcomes
+from tripfit.service.bulk import ENOUGH_ROWS, Gathering, in_turn, outcomes
 
 
 def test_only_the_faulty_request_fails_and_none_takes_effect_twice():
     effects = []
 
-    def invert(numbers):
-        for number in numbers:
-            inverse = 1 / number
-            effects.append(number)
-            yield inverse
+    def invert(number):
+        inverse = 1 / number
+        effects.append(number)
+        return inverse
 
-    first, fault, last = outcomes(invert, [2, 0, 4])
+    first, fault, last = outcomes(partial(in_turn, invert), [2, 0, 4])
     assert (first, type(fault), last) == (0.5, ZeroDivisionError, 0.25)
     assert effects == [2, 4]
 

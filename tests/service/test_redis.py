@@ -146,13 +146,12 @@ def test_an_event_that_names_only_its_list_meets_its_session_on_any_worker(serve
 
 def test_time_spent_on_other_requests_is_not_held_against_redis():
     async def wait_through_heavy_work():
-        async with shared._patience(0.1):
-            for _ in range(3):
-                time.sleep(0.1)
-                await asyncio.sleep(0.001)
+        for _ in range(3):
+            time.sleep(0.1)
+            await asyncio.sleep(0.001)
         return "answered"
 
-    assert asyncio.run(wait_through_heavy_work()) == "answered"
+    assert asyncio.run(shared._patiently(wait_through_heavy_work(), 0.1)) == "answered"
 
 
 def test_workers_end_with_their_killed_supervisor(redis, model_file, log):

@@ -13,6 +13,7 @@ from tripfit.data.messages import MAX_ID_LENGTH
 from tripfit.errors import DataError, TripfitError
 from tripfit.service import openapi
 from tripfit.service.answers import Budget, Health, Problem
+from tripfit.service.bulk import in_turn
 from tripfit.service.console import Console
 from tripfit.service.endpoint import BulkHandler, Endpoint, Handler, problem_of
 from tripfit.service.front import Front
@@ -64,8 +65,8 @@ def _endpoints(worker: Worker) -> list[Endpoint]:
     """
     engine = worker.engine
     routes: dict[str, tuple[Handler, BulkHandler]] = {
-        "/v1/offers": (worker.offers, partial(map, lambda batch: engine.offer(batch.offers))),
-        "/v1/events": (worker.events, partial(map, lambda batch: engine.record(batch.events))),
+        "/v1/offers": (worker.offers, partial(in_turn, lambda batch: engine.offer(batch.offers))),
+        "/v1/events": (worker.events, partial(in_turn, lambda batch: engine.record(batch.events))),
         "/v1/rank": (worker.rank, engine.rank_each),
         "/v1/recommend": (worker.recommend, engine.recommend_each),
     }

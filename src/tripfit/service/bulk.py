@@ -35,6 +35,15 @@ def outcomes(
                 yield from outcomes(in_bulk, [request])
 
 
+def in_turn(handler: Callable[[Asked], Answered], requests: list[Asked]) -> Iterator[Answered]:
+    """Handle all before answering any. Sending in between would empty the processor's caches."""
+    answers: list[Answered] = []
+    try:
+        answers.extend(map(handler, requests))
+    finally:
+        yield from answers  # those before an error stand
+
+
 def report_fault(error: Exception) -> None:
     """Write the service's own fault to the server's error log."""
     logging.getLogger("uvicorn.error").error("A request failed", exc_info=error)

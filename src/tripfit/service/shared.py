@@ -6,8 +6,7 @@ down a worker goes on with what it last knew, and when Redis comes back empty th
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterable
 from datetime import date, datetime
 from importlib.resources import files
 from typing import Any
@@ -52,9 +51,8 @@ def connect(url: str) -> redis.Redis:
     return redis.Redis.from_pool(pool)
 
 
-@asynccontextmanager
-async def _patience(seconds: float) -> AsyncIterator[None]:
-    """``asyncio.timeout``, less the time for which this process was too busy to read an answer."""
+async def _patiently(answer: Awaitable[Any], seconds: float) -> Any:
+    """``asyncio.wait_for``, less the time for which this process was too busy to read it."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
@@ -68,7 +66,7 @@ async def _patience(seconds: float) -> AsyncIterator[None]:
     async with asyncio.timeout(None) as deadline:
         timer = loop.call_later(seconds / _STEPS, step, _STEPS - 1)
         try:
-            yield
+            return await answer
         finally:
             timer.cancel()
 
@@ -195,8 +193,7 @@ class Shared:
 
     async def _call(self, script: Any, *arguments: object) -> Any:
         try:
-            async with _patience(self._timeout):
-                return await script(args=(*self._caller, *arguments))
+            return await _patiently(script(args=(*self._caller, *arguments)), self._timeout)
         except _FAILURES as error:
             self._fail(error)
             return None
