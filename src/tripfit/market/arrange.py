@@ -74,7 +74,7 @@ def arrange(
         _inputs(policy, candidates),
         np.array((0, n)),
         np.array((seed & SEED_BITS,)),
-        planner.attention_curve(examination, k),
+        planner.attention_curve(examination[:k], k),
         k,
     )
     return Arrangement(order[:k], outputs[planner.PROPENSITY, :k])
@@ -88,8 +88,9 @@ def _inputs(policy: Policy, candidates: Candidates) -> Doubles:
             items[row] = column
     if (suppliers := candidates.supplier_id) is not None:
         items[planner.SUPPLIER] = _first_rows(suppliers)
-        if floors := policy.min_exposure:
-            items[planner.MIN_EXPOSURE] = [floors.get(name or "", 0.0) for name in suppliers]
+        for name, share in policy.min_exposure.items():
+            if name in suppliers:  # one of a supplier's rows speaks for all
+                items[planner.MIN_EXPOSURE, suppliers.index(name)] = share
     if policy.diversity and candidates.destination is not None:
         items[planner.DESTINATION] = _first_rows(candidates.destination)
     return items

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Longs
+from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
-from tripfit.market.slate import Slate, copy_into, expected
+from tripfit.market.slate import Rows, Slate, copy_into, expected
 from tripfit.market.trade import trade
 
 
 @subroutine
 def find_trial(
-    slate: Slate, best: Longs, variance: Doubles, least_relevance: float, order: Longs
+    slate: Slate, best: Rows, variance: Doubles, least_relevance: float, order: Rows
 ) -> bool:
     """Write to ``order`` the list that teaches most within the guardrail and the cap.
 
@@ -29,7 +29,7 @@ def find_trial(
         slate.page,
         slate.cap,
     )
-    ranked = np.empty(len(best), np.int64)
+    ranked = np.empty(len(best), np.uint32)
     copy_into(ranked, best)
     copy_into(order, best)
     trade(curious, ranked, 0.0, least_relevance, 0.0, order)

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Longs
+from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
 from tripfit.kernels.vector import borrowed
-from tripfit.market.slate import Slate
+from tripfit.market.slate import Rows, Slate, copy_into
 
 _DOUBLE = math.log(2)
 _PLACED = -1.0
 
 
 @subroutine
-def fillable(supplier: Longs, page: int, cap: int) -> int:
+def fillable(supplier: Rows, page: int, cap: int) -> int:
     """How many of the page's places can be filled under the cap. Beyond them the cap yields."""
     n = len(supplier)
     present = np.zeros(n + 1, np.int64)
@@ -26,14 +26,18 @@ def fillable(supplier: Longs, page: int, cap: int) -> int:
 
 
 @subroutine
-def fill_page(slate: Slate, key: Doubles, ranked: Longs, diversity: float, order: Longs) -> None:
+def fill_page(slate: Slate, key: Doubles, ranked: Rows, diversity: float, order: Rows) -> None:
     """Write ``ranked`` to ``order``, giving each place on the page to the best row allowed.
 
-    Each row placed multiplies the others' keys, which are at least 0, by 1 − diversity × likeness.
-    Without diversity, no order under the cap has a higher expected key: the cap is a matroid.
+    ``ranked`` is sorted by ``key``, which is at least 0. Each row placed multiplies the others'
+    keys by 1 − diversity × likeness. Without diversity, no order under the cap has a higher
+    expected key: the cap is a matroid.
     """
     slate, key, ranked, order = borrowed((slate, key, ranked, order))
     n, supplier = len(ranked), slate.supplier
+    if not slate.page:
+        copy_into(order, ranked)
+        return
     worth = np.empty(n)
     present = np.zeros(n + 1, np.int64)
     for row in range(n):
@@ -41,11 +45,13 @@ def fill_page(slate: Slate, key: Doubles, ranked: Longs, diversity: float, order
     for place in range(slate.page):
         best, most = 0, _PLACED
         for row in ranked:
+            if key[row] <= most:  # no later row has a higher key, and none is worth more than that
+                break
             if worth[row] > most and present[supplier[row]] < slate.cap:
                 best, most = row, worth[row]
         order[place], worth[best] = best, _PLACED
         present[supplier[best]] += supplier[best] < n
-        if diversity > 0:
+        if diversity > 0 and place + 1 < slate.page:
             _discount_likes(slate, best, diversity, worth)
     place = slate.page
     for row in ranked:

@@ -9,7 +9,7 @@ from tripfit.kernels.jit import kernel, subroutine
 from tripfit.market.exploration import draw, find_trial
 from tripfit.market.page import fill_page, fillable
 from tripfit.market.policy import Policy
-from tripfit.market.slate import Slate, copy_into, expected, sort_by
+from tripfit.market.slate import Rows, Slate, copy_into, expected, sort_by
 from tripfit.market.trade import affordable_diversity, trade
 
 #: The rows of the kernel's input, which has a column per item and NaN for what is unknown. A
@@ -67,11 +67,11 @@ def plan(
 
 
 @subroutine
-def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Longs, Doubles, int]:
+def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Rows, Doubles, int]:
     """Every list that the policy might show, their chances, and how many there are."""
     max_loss, click_worth, _, _, _, diversity, _, _, exploration = rules
     n = len(slate.relevance)
-    ranked, best = np.empty(n, np.int64), np.empty(n, np.int64)
+    ranked, best = np.empty(n, np.uint32), np.empty(n, np.uint32)
     score, variance = np.empty(n), np.empty(n)
     for row in range(n):
         ranked[row] = row
@@ -83,7 +83,7 @@ def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Lo
     most = expected(slate.relevance, slate.attention, best)
     least = most - max_loss * most
 
-    orders, chances = np.empty((2, n), np.int64), np.ones(2)
+    orders, chances = np.empty((2, n), np.uint32), np.ones(2)
     copy_into(orders[0], best)
     if max_loss > 0:
         diversity = affordable_diversity(slate, ranked, diversity, least)
@@ -98,7 +98,7 @@ def _options(rules: Rules, slate: Slate, items: Doubles, start: int) -> tuple[Lo
 def _slate(rules: Rules, items: Doubles, start: int, n: int, curve: Doubles, k: int) -> Slate:
     _, _, commission, page, cap, diversity, new_share, evenness, _ = rules
     relevance, value, log_price = np.empty(n), np.empty(n), np.empty(n)
-    supplier, novelty = np.empty(n, np.int64), np.empty(n, np.int64)
+    supplier, novelty = np.empty(n, np.uint32), np.empty(n, np.uint32)
     attention, total = _attention(curve, n, k)
     owed = np.zeros(n + 2)
     for row in range(n):

@@ -6,14 +6,18 @@ An *order* holds the list's rows, best place first.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tripfit.data.arrays import Doubles, Longs
+from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
 
 #: Steps that move one place at a time stay within this many places, which bounds their cost.
 DEPTH = 200
 
-_RUN = 32
+#: Rows and groups are unsigned, which spares Numba a test for a negative index at each use.
+Rows = NDArray[np.uint32]
+
+_RUN = 32  # a power of two
 
 
 class Slate(NamedTuple):
@@ -27,8 +31,8 @@ class Slate(NamedTuple):
     value: Doubles  # expected money, once looked at
     log_price: Doubles
     destination: Doubles  # a code, or NaN
-    supplier: Longs  # group
-    novelty: Longs  # group
+    supplier: Rows  # group
+    novelty: Rows  # group
     attention: Doubles  # by place; 0 for places that are not shown
     owed: Doubles  # attention, by group
     page: int  # the places to which the cap and diversity apply
@@ -36,7 +40,7 @@ class Slate(NamedTuple):
 
 
 @subroutine
-def expected(amounts: Doubles, attention: Doubles, order: Longs) -> float:
+def expected(amounts: Doubles, attention: Doubles, order: Rows) -> float:
     """The sum over places of attention × the amount of the item there."""
     total = 0.0
     for place in range(len(order)):
@@ -51,7 +55,7 @@ def swap_loss(amounts: Doubles, attention: Doubles, place: int, upper: int, lowe
 
 
 @subroutine
-def breaks_cap(supplier: Longs, order: Longs, place: int, row: int, page: int, cap: int) -> bool:
+def breaks_cap(supplier: Rows, order: Rows, place: int, row: int, page: int, cap: int) -> bool:
     """Whether ``row``, rising to ``place`` from just below, overfills its supplier's page."""
     if place != page - 1 or supplier[row] == len(order):
         return False
@@ -62,19 +66,20 @@ def breaks_cap(supplier: Longs, order: Longs, place: int, row: int, page: int, c
 
 
 @subroutine
-def copy_into(target: Longs, source: Longs) -> None:
+def copy_into(target: Rows, source: Rows) -> None:
     """``target[:] = source``, which takes Numba seconds to compile."""
     for index in range(len(source)):
         target[index] = source[index]
 
 
 @subroutine
-def sort_by(key: Doubles, order: Longs) -> None:
+def sort_by(key: Doubles, order: Rows) -> None:
     """Sort ``order`` by falling key, keeping ties as they are. Quickest when nearly sorted."""
     n = len(order)
     for index in range(1, n):
         row, place = order[index], index
-        while place % _RUN and key[order[place - 1]] < key[row]:
+        own, first = key[row], index & -_RUN
+        while place > first and key[order[place - 1]] < own:
             order[place] = order[place - 1]
             place -= 1
         order[place] = row
@@ -85,9 +90,9 @@ def sort_by(key: Doubles, order: Longs) -> None:
 
 
 @subroutine
-def _merge_runs(key: Doubles, order: Longs, width: int) -> None:
+def _merge_runs(key: Doubles, order: Rows, width: int) -> None:
     n = len(order)
-    runs = np.empty(n, np.int64)
+    runs = np.empty(n, np.uint32)
     copy_into(runs, order)
     for start in range(0, n - width, 2 * width):
         left, middle, stop = start, start + width, min(start + 2 * width, n)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from tripfit.data.arrays import Doubles, Longs
+from tripfit.data.arrays import Doubles
 from tripfit.kernels.jit import subroutine
 from tripfit.kernels.vector import borrowed
-from tripfit.market.exposure import debts, raise_exposure, robs, transfer
+from tripfit.market.exposure import debts, raise_exposure, robs, shortfall, transfer
 from tripfit.market.page import fill_page
 from tripfit.market.slate import (
     DEPTH,
+    Rows,
     Slate,
     breaks_cap,
     copy_into,
@@ -23,11 +24,9 @@ _MOST_SWAPS = 100
 
 
 @subroutine
-def affordable_diversity(
-    slate: Slate, ranked: Longs, asked: float, least_relevance: float
-) -> float:
+def affordable_diversity(slate: Slate, ranked: Rows, asked: float, least_relevance: float) -> float:
     """The diversity asked for or, failing that, the most found that keeps the guardrail."""
-    trial = np.empty(len(ranked), np.int64)
+    trial = np.empty(len(ranked), np.uint32)
     low, high, diversity = 0.0, asked, asked
     for _ in range(1 + _DIVERSITY_HALVINGS):
         if low == high:
@@ -44,11 +43,11 @@ def affordable_diversity(
 @subroutine
 def trade(
     slate: Slate,
-    ranked: Longs,
+    ranked: Rows,
     diversity: float,
     least_relevance: float,
     click_worth: float,
-    order: Longs,
+    order: Rows,
 ) -> None:
     """Write to ``order`` the best-earning list found that keeps the guardrail.
 
@@ -62,7 +61,8 @@ def trade(
     relevance, relevance_unit = _unit_scaled(slate.relevance)
     value, value_unit = _unit_scaled(slate.value)
     earn = click_worth < np.inf and _varies(value)
-    key, trial = np.empty(n), np.empty(n, np.int64)
+    owes = shortfall(slate.owed) > 0
+    key, trial = np.empty(n), np.empty(n, np.uint32)
     low, weight = 0.0, 0.0
     high = value_unit / (value_unit + click_worth * relevance_unit)
     most_revenue, most_shortfall = -np.inf, np.inf
@@ -71,7 +71,7 @@ def trade(
             key[row] = (1 - weight) * relevance[row] + weight * value[row]
         sort_by(key, ranked)
         fill_page(slate, key, ranked, diversity, trial)
-        short = raise_exposure(slate, key, least_relevance, trial)
+        short = raise_exposure(slate, key, least_relevance, trial) if owes else 0.0
         kept = expected(slate.relevance, slate.attention, trial) >= least_relevance
         if kept and short <= most_shortfall:
             low = weight
@@ -111,13 +111,14 @@ def _varies(amounts: Doubles) -> bool:
 
 @subroutine
 def _spend_remainder(
-    slate: Slate, least_relevance: float, click_worth: float, keep_page: bool, order: Longs
+    slate: Slate, least_relevance: float, click_worth: float, keep_page: bool, order: Rows
 ) -> None:
     """Swap neighbours while any swap earns and fits, the best earner per relevance lost first.
 
     Bisection stops at the first swap that is too dear, which near the top of a list can leave most
     of the allowance unspent.
     """
+    slate, order = borrowed((slate, order))
     relevance, value, attention = slate.relevance, slate.value, slate.attention
     supplier, novelty = slate.supplier, slate.novelty
     room = expected(relevance, attention, order) - least_relevance
