@@ -96,6 +96,20 @@ def test_a_new_item_stays_on_sale_once_a_model_has_learnt_of_its_bookings(engine
     assert retired not in scores(recommend(engine, k=500))
 
 
+def test_old_offers_do_not_keep_an_item_on_sale_that_left_the_catalogue(start):
+    catalog = pl.DataFrame({"item_id": ["inn", "booked", "unbooked"], "price": 100.0})
+    bookings = pl.DataFrame({"user_id": "u", "item_id": ["inn", "booked"]})
+    engine = start(tripfit.train(bookings, catalog, model="popular"))
+    engine.offer(
+        [Offer(item_id=it, price=90.0, available=True) for it in (*catalog["item_id"], "new")]
+    )
+    engine = start(tripfit.train(bookings, catalog.head(1), model="popular"))
+    assert set(scores(recommend(engine))) == {"inn", "new"}
+    engine.offer([Offer(item_id=it, name="Back again") for it in ("booked", "unbooked")])
+    assert {item.price for item in recommend(engine).items} == {90}
+    assert len(recommend(engine).items) == 4
+
+
 def test_a_price_for_all_does_not_revive_the_catalogues_sold_out_supplier(engine, items):
     item = items[0]
     engine.offer([Offer(item_id=item.item_id, price=5.0)])

@@ -97,6 +97,8 @@ class Offer(Message, kw_only=True):
 #: What an offer may say in words. They are the item's own, whichever supplier states them.
 WORDS = ("name", "destination", "tags", "description")
 words_of = attrgetter(*WORDS)
+#: The service keeps this as the only words of an offer for an item that its catalogue lists.
+CATALOGUED = ""
 
 
 class RankRequest(Message, kw_only=True):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tripfit.data.arrays import Bools, Doubles, Ints, Stored, require, require_indices
-from tripfit.data.messages import WORDS, Offer, words_of
+from tripfit.data.messages import CATALOGUED, WORDS, Offer, words_of
 from tripfit.data.tables import CATALOG
 from tripfit.data.vocabulary import UNKNOWN, Vocabulary
 from tripfit.recommender.content import Content
@@ -72,6 +72,7 @@ class Shelf(Stored, kw_only=True):
 
         An offer with a ``check_in`` speaks for that departure alone, where the item has dates.
         """
+        offers = [offer for offer in offers if not self._is_left_over(offer)]
         strangers = {offer.item_id: offer for offer in offers if self._is_news(offer)}
         shelf = self._with_items(strangers) if strangers else self
         base = shelf.catalogue_terms
@@ -114,6 +115,12 @@ class Shelf(Stored, kw_only=True):
             if cells["item_id"][row] == item_id
             and (check_in is None or cells["start_date"][row] in (None, check_in))
         ]
+
+    def _is_left_over(self, offer: Offer) -> bool:
+        """Whether it is for an item of an earlier catalogue, which nobody has described since."""
+        return offer.description == CATALOGUED and not (
+            any(words_of(offer)) or self.is_listed(offer.item_id)
+        )
 
     def _is_news(self, offer: Offer) -> bool:
         """Whether it adds an item that the catalogue lacks, or changes what such an item is.

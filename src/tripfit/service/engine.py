@@ -14,16 +14,15 @@ from msgspec.structs import replace
 
 from tripfit.data.log_records import EventsReceived, OffersReceived
 from tripfit.data.messages import (
+    CATALOGUED,
     EPOCH,
     MICROSECOND,
-    WORDS,
     Event,
     Item,
     Offer,
     RankRequest,
     RecommendRequest,
     microseconds,
-    words_of,
 )
 from tripfit.errors import TripfitError
 from tripfit.market.arms import assign
@@ -295,13 +294,11 @@ class Engine:
                 made.add(number, "recommend", as_ranked, ranked)
 
     def _news_of(self, offer: Offer) -> Offer:
-        """Without words about an item of the catalogue, which would revive it once retired."""
-        if not any(words_of(offer)):
-            return offer
+        """As it is kept. An offer for an item of the catalogue must not list it once retired."""
         recommenders = (contender.model.recommender for contender in self.contenders.values())
         if all(own and own.shelf.is_listed(offer.item_id) for own in recommenders):
-            return replace(offer, **dict.fromkeys(WORDS))
-        return offer
+            return replace(offer, name=None, destination=None, tags=None, description=CATALOGUED)
+        return replace(offer, description=None) if offer.description == CATALOGUED else offer
 
     def _keep_sample(self, request: RankRequest) -> None:
         destination = request.context.get("destination") if request.context else None
