@@ -21,6 +21,8 @@ from tripfit.errors import SettingsError
 from tripfit.service import log_writer
 from tripfit.service.engine import Engine
 from tripfit.service.log_writer import Unavailable
+from tripfit.service.snapshots import Snapshots
+from tripfit.service.worker import CHORE_SECONDS
 
 
 def busy(engine, items, name):
@@ -63,6 +65,21 @@ def test_failing_housekeeping_shows_in_the_health(serve, monkeypatch):
         patch.setattr(log_writer.LogWriter, "review", lambda *_: 1 / 0)
         eventually(lambda: client.get("/healthz").json()["status"] == "degraded")
     eventually(lambda: client.get("/healthz").json()["status"] == "ok")
+
+
+def test_a_failed_snapshot_shows_in_the_health_until_one_succeeds(serve, monkeypatch):
+    client = serve(log_megabytes=0.001)
+
+    def status_after_writing():
+        post(client, "events", events=[event("search", detail="x" * 2000)])
+        return client.get("/healthz").json()["status"]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Snapshots, "save", lambda *_: 1 / 0)
+        eventually(lambda: status_after_writing() == "degraded")
+        time.sleep(4 * CHORE_SECONDS)  # turns in which no snapshot is due
+        assert client.get("/healthz").json()["status"] == "degraded"
+    eventually(lambda: status_after_writing() == "ok")
 
 
 def test_a_restart_reads_only_what_followed_the_snapshot(start, items, log):

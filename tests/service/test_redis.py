@@ -129,7 +129,8 @@ def test_without_redis_lists_go_on_and_writes_are_refused(host, redis, items, tm
 
 def test_an_offer_with_no_terms_survives_a_refill(host, redis, items):
     client = host("a")
-    post(client, "offers", offers=[Offer(item_id=items[0].item_id)])
+    # An offer for an item of the catalogue is kept with a mark, and so is never quite empty.
+    post(client, "offers", offers=[Offer(item_id=items[0].item_id), Offer(item_id="unlisted")])
     healthy(client)
     with Redis.from_url(redis.url) as direct:
         direct.flushall()

@@ -167,7 +167,7 @@ class Worker:
         size = state.sessions.size + state.bookings.size + _BYTES_PER_OFFER * len(state.offers)
         tail = self.engine.log.bytes_written - self._snapshot_at
         if tail >= max(self.engine.settings.log_megabytes * 2**20, 2 * size):
-            await self._snapshot()
+            await self._attempt(self._snapshot)  # so that a failure stands until one succeeds
 
     async def _snapshot(self) -> None:
         self._snapshot_at = self.engine.log.bytes_written
