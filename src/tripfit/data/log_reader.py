@@ -19,7 +19,7 @@ from tripfit.data.log_tables import (
     serving_rows,
 )
 from tripfit.data.messages import EPOCH, MICROSECOND, Event
-from tripfit.data.outcomes import link_to_lists, link_to_users_lists, users_of_sessions
+from tripfit.data.outcomes import known_user, link_to_lists, link_to_users_lists
 from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Deal, Searches, conform
 from tripfit.progress import notices, task
 
@@ -247,13 +247,8 @@ def _searches(
 
 def _bookings(events: pl.DataFrame, lists: pl.DataFrame) -> pl.DataFrame:
     """Bookings with their traveller, who may have signed in elsewhere in the session."""
-    users = users_of_sessions(lists, events)
     books = events.filter(pl.col("action") == "book")
-    bookings = (
-        books.join(users, on="session_id", how="left", suffix="_seen", maintain_order="left")
-        .with_columns(user_id=pl.coalesce("user_id", "user_id_seen"))
-        .drop_nulls(["user_id", "item_id"])
-    )
+    bookings = books.with_columns(known_user(lists, events)).drop_nulls(["user_id", "item_id"])
     if nameless := books.height - bookings.height:
         notices.info(
             f"{nameless:,} bookings in the service's log lack a user or an item. They count for "

@@ -72,16 +72,9 @@ def link_to_users_lists(log: Searches, window: timedelta) -> pl.DataFrame:
     adrift = (pl.col("action") == "book") & pl.col("list_id").is_null()
     if (books := log.actions.filter(adrift).drop("list_id")).is_empty():
         return log.actions
-    users = users_of_sessions(log.lists, log.actions)
-
-    def by_user(rows: pl.DataFrame) -> pl.DataFrame:
-        named = rows.join(users, on="session_id", how="left", suffix="_seen")
-        return named.with_columns(user_id=pl.coalesce("user_id", "user_id_seen"))
-
-    books, lists = (
-        by_user(books),
-        by_user(log.lists.select("list_id", "session_id", "user_id", *WHEN)),
-    )
+    user = known_user(log.lists, log.actions)
+    books = books.with_columns(user)
+    lists = log.lists.select("list_id", user, *WHEN)
     shown = (
         lists.join(books, on="user_id", how="semi")
         .join(log.impressions.select(_SHOWN), on="list_id")
@@ -97,10 +90,14 @@ def link_to_users_lists(log: Searches, window: timedelta) -> pl.DataFrame:
     return pl.concat([log.actions.filter(~adrift), linked.select(*ACTIONS)])
 
 
-def users_of_sessions(*tables: pl.DataFrame) -> pl.DataFrame:
-    """The ``user_id`` of each ``session_id`` in which one signed in. Of two, neither is named."""
+def known_user(*tables: pl.DataFrame) -> pl.Expr:
+    """A row's ``user_id``, or else who signed in during its session. Of two, neither is named."""
     pairs = pl.concat(table.select("session_id", "user_id") for table in tables)
-    return pairs.drop_nulls().unique().unique("session_id", keep="none")
+    sessions, users = pairs.drop_nulls().unique().unique("session_id", keep="none")
+    theirs = pl.col("session_id").replace_strict(
+        sessions, users, default=None, return_dtype=pl.String
+    )
+    return pl.coalesce("user_id", theirs)
 
 
 def without_outcome_columns(log: Searches) -> Searches:

@@ -1,5 +1,6 @@
 """What the three estimates share: the outcomes that they count, and the shape of an answer."""
 
+import math
 from typing import Literal, get_args
 
 import msgspec
@@ -11,6 +12,7 @@ from tripfit.data.tables import Searches
 from tripfit.errors import DataError, SettingsError, did_you_mean
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
+from tripfit.metrics import Interval
 from tripfit.progress import notices
 
 Outcome = Literal["clicks", "bookings", "revenue"]
@@ -55,6 +57,12 @@ class Estimate(Struct, kw_only=True):
             fmt_str_lengths=60,
         ):
             return "\n".join([*findings, str(self.table())])
+
+
+def cell(figure: Interval | float | None, form: str) -> str:
+    """Blank for what is not known, as of an arm that has no visitors."""
+    value = figure.value if isinstance(figure, Interval) else figure
+    return "" if value is None or math.isnan(value) else format(figure, form)
 
 
 def one_of(name: str, given: str, known: tuple[str, ...]) -> None:

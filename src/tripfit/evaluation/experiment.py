@@ -68,8 +68,8 @@ class ExperimentEstimate(Estimate, kw_only=True):
                 name,
                 f"{arm.visitors:,}",
                 f"{arm.lists:,}",
-                _cell(arm.outcomes[outcome].value, ".4g"),
-                _cell(arm.changes.get(outcome), "+.1%"),
+                shared.cell(arm.outcomes[outcome].value, ".4g"),
+                shared.cell(arm.changes.get(outcome), "+.1%"),
             )
             for outcome in self.arms[self.control].outcomes
             for name, arm in self.arms.items()
@@ -85,12 +85,6 @@ class ExperimentEstimate(Estimate, kw_only=True):
             f"{self.assignment_p_value:.2g}. Below {UNEQUAL_BELOW}, assignment is called unequal.",
             f"{self.visitors_in_several_arms:,} visitors were in several arms.",
         ]
-
-
-def _cell(figure: Interval | float | None, form: str) -> str:
-    """Blank for what is not known, as of an arm that has no visitors."""
-    value = figure.value if isinstance(figure, Interval) else figure
-    return "" if value is None or np.isnan(value) else format(figure, form)
 
 
 def estimate_ab(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from tripfit.data.outcomes import users_of_sessions
+from tripfit.data.outcomes import known_user
 from tripfit.data.tables import Deal, Searches
 from tripfit.errors import DataError, SettingsError, did_you_mean
 from tripfit.evaluation import estimates as shared
@@ -21,11 +21,11 @@ def lists_of(searches: Searches, experiment: str | None) -> tuple[pl.DataFrame, 
 
     A change of weights begins another: lists from before and after it cannot be pooled.
     """
-    served = searches.lists.select("list_id").join(
-        searches.servings, on="list_id", how="left", maintain_order="left"
+    lists = (
+        searches.lists.select("list_id", "session_id", "user_id", "arm", "labelled", "settled")
+        .drop_nulls("arm")
+        .join(searches.servings, on="list_id", how="left", maintain_order="left")
     )
-    lists = searches.lists.select("list_id", "session_id", "user_id", "arm", "labelled", "settled")
-    lists = lists.hstack(served.select("at", "deal", "signed_in_late")).drop_nulls("arm")
     if lists.is_empty():
         raise DataError(
             "No list in the log has an arm. Serve with [arms.NAME] tables in the settings, or give "
@@ -55,15 +55,13 @@ def _with_visitors(lists: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
     Elsewhere it is the person, with their sessions' lists from before signing in. Where people are
     in several arms, it may have been the sessions that began signed out.
     """
-    users = users_of_sessions(lists, actions).rename({"user_id": "person"})
-    lists = lists.join(users, on="session_id", how="left", maintain_order="left")
     late, user = pl.col("signed_in_late"), pl.col("user_id")
 
     def numbered(otherwise: pl.Expr) -> pl.DataFrame:
         dealt = pl.when(late.is_null()).then(otherwise).when(~late).then(user)
         return lists.with_columns(visitor=pl.coalesce(dealt, "session_id", "list_id").rank("dense"))
 
-    by_person = numbered(pl.coalesce(user, "person"))
+    by_person = numbered(known_user(lists, actions))
     if in_several_arms(by_person, "visitor") <= MOST_CROSSOVERS * by_person["visitor"].n_unique():
         return by_person
     signed_in = user.is_not_null().all().over("session_id") | pl.col("session_id").is_null()

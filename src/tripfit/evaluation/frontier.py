@@ -14,11 +14,10 @@ from tripfit.data.tables import Searches
 from tripfit.data.vocabulary import stable_keys
 from tripfit.errors import DataError
 from tripfit.evaluation import estimates as shared
-from tripfit.evaluation.estimates import Estimate
+from tripfit.evaluation.estimates import Estimate, cell
 from tripfit.evaluation.frontier_points import Gauge, Point
 from tripfit.evaluation.results import Finding
 from tripfit.market.policy import Policy
-from tripfit.metrics import Interval
 from tripfit.model.batch import scored_impressions
 from tripfit.model.model import Model
 from tripfit.model.options import Config, resolve
@@ -60,9 +59,6 @@ class Frontier(Estimate, kw_only=True):
         return checks
 
     def table(self) -> pl.DataFrame:
-        def cell(figure: Interval | float | None, form: str) -> str | None:
-            return None if figure is None else format(figure, form)
-
         rows = pl.DataFrame(
             {
                 "Point": str(point.number),
@@ -76,7 +72,7 @@ class Frontier(Estimate, kw_only=True):
             }
             for point in self.points
         )
-        return rows.select(column.fill_null("") for column in rows if column.count())
+        return rows.select(column for column in rows if (column != "").any())
 
     def _beater_of(self, point: Point) -> int | None:
         return next((other.number for other in self.points if other.beats(point)), None)

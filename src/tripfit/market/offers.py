@@ -16,7 +16,7 @@ from tripfit.market.terms import Calendar, expiry_of, surviving_offers, take_in,
 MAX_OFFERS = 1_000_000
 
 #: From an item to its suppliers in the catalogue.
-Suppliers = Callable[[str], tuple[str, ...]]
+SuppliersOf = Callable[[str], tuple[str, ...]]
 
 
 class OfferBook:
@@ -94,7 +94,7 @@ class OfferBook:
         check_in: date | None,
         now: datetime,
         policy: Policy,
-        usual: Suppliers = NOTHING_LISTED.suppliers_of,
+        usual: SuppliersOf = NOTHING_LISTED.suppliers_of,
     ) -> list[Item]:
         """A request's bookable items, each once, with the terms of its chosen offer."""
         if not self._calendars:
@@ -115,7 +115,7 @@ class OfferBook:
         check_in: date | None,
         now: datetime,
         policy: Policy,
-        usual: Suppliers = NOTHING_LISTED.suppliers_of,
+        usual: SuppliersOf = NOTHING_LISTED.suppliers_of,
     ) -> Offer | None:
         """The item's chosen offer, unavailable if all are gone; ``None`` if none speaks of it."""
         if item_id not in self._calendars:
@@ -136,7 +136,7 @@ class OfferBook:
         now: datetime,
         policy: Policy,
         wish: Preference,
-        usual: Suppliers,
+        usual: SuppliersOf,
     ) -> Quotes:
         calendar = self._calendars[item_id]
         day = check_in if check_in in calendar else None
