@@ -33,8 +33,8 @@ format: $(VENV)/has-lint ## Format the code
 
 peers: $(VENV)/has-peers $(VENV)/kernels-fresh ## Install what the benchmarks compare with
 
-constraints: ## Pin the newest versions that resolve on every supported Python (needs uv)
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+constraints: ## Pin the newest versions that resolve together (needs uv)
+	uv pip compile pyproject.toml --all-extras --universal --python-version $$(cat .python-version) --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
 $(BIN)/python:

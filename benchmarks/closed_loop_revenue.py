@@ -17,7 +17,7 @@ GUARDRAIL = 0.02
 A_CLICK = pl.col("bid") + pl.col("margin") * pl.col("booking_probability") / pl.col("relevance")
 
 #: For each list, the numbers by which its items are ordered.
-Keys = list[np.ndarray]
+type Keys = list[np.ndarray]
 
 
 def revenue(folder: Path, seed: int) -> Figures:
@@ -73,7 +73,7 @@ class _Trial:
 
     def figures(self, keys: Keys) -> dict[str, float]:
         clicks, money = self._totals(keys) / self._plain - 1
-        losses = np.array(list(map(self._loss, self._relevances, keys)))
+        losses = np.array(list(map(self._loss, self._relevances, keys, strict=True)))
         return {
             "Clicks": clicks,
             "Revenue": money,

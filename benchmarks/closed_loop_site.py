@@ -21,7 +21,7 @@ TRAVELLERS, ITEMS = 1_500, 240
 PAST_SESSIONS = 1_500
 
 #: Row → column → one seed's figure.
-Figures = dict[str, dict[str, float]]
+type Figures = dict[str, dict[str, float]]
 
 _FIRST_MODELS: dict[tuple[int, bool], Model] = {}
 

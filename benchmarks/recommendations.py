@@ -29,7 +29,7 @@ K = 10
 #: One in so many travellers, or items, is left out of training to make them cold.
 COLD_EVERY = 5
 POPULAR = ("popularity", "recent popularity")
-Column = dict[str, str]
+type Column = dict[str, str]
 
 
 class Task:

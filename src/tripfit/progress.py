@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
-Advance = Callable[[int], None]
-Display = Callable[[str, int | None], AbstractContextManager[Advance]]
+type Advance = Callable[[int], None]
+type Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 #: INFO says what was done. WARNING says what the user would not expect, such as dropped rows.
 #: The command line shows both; a program sees warnings unless it configures logging.

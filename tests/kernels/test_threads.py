@@ -39,7 +39,7 @@ def test_every_native_pool_is_limited_and_then_restored_even_after_an_error():
     ],
 )
 def test_the_default_respects_a_containers_allowance(files, cpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)

@@ -73,7 +73,7 @@ def test_ndcg_and_average_precision_equal_scikit_learns(length):
         for k in (None, 10):
             expected = ndcg_score(2.0**grades - 1, scores, k=k)
             assert metrics.ndcg(grades, scores, k=k).mean() == pytest.approx(expected)
-    expected = list(map(average_precision_score, grades > 0, distinct))
+    expected = list(map(average_precision_score, grades > 0, distinct, strict=True))
     assert metrics.average_precision(grades, distinct) == pytest.approx(expected)
 
 

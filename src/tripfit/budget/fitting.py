@@ -147,7 +147,7 @@ class _Split(NamedTuple):
     latest: Bools | None
 
     @classmethod
-    def of(cls, owners: Longs, times: Longs | None, random: np.random.Generator) -> "_Split":
+    def of(cls, owners: Longs, times: Longs | None, random: np.random.Generator) -> _Split:
         draws = random.random(len(owners))
         if times is None:
             return cls(owners, draws, None)

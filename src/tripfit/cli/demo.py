@@ -50,7 +50,7 @@ def demo(
     server.serve(model_file, ServeSettings(log=str(out / "log"), port=port), open_console=True)
 
 
-def _show_recommendations(model: "Model") -> None:
+def _show_recommendations(model: Model) -> None:
     from tripfit.cli.terminal import print_frame
 
     budgets = model.budgets()
@@ -65,7 +65,7 @@ def _show_recommendations(model: "Model") -> None:
         print_frame(best.select("rank", "name", "price", "days", "reason"), title.format(**budget))
 
 
-def _show_session(model: "Model", catalog: "pl.DataFrame") -> None:
+def _show_session(model: Model, catalog: pl.DataFrame) -> None:
     from tripfit.cli.terminal import print_frame
 
     destination = catalog["destination"][0]

@@ -129,7 +129,7 @@ def ab(
     _write(found, report, json)
 
 
-def _load(path: Path | None) -> "Model | None":
+def _load(path: Path | None) -> Model | None:
     if path is None:
         return None
     from tripfit.model.model import load
@@ -137,7 +137,7 @@ def _load(path: Path | None) -> "Model | None":
     return load(path)
 
 
-def _print(estimate: "Frontier | PolicyEstimate | ExperimentEstimate") -> None:
+def _print(estimate: Frontier | PolicyEstimate | ExperimentEstimate) -> None:
     from tripfit.cli.frames import plain
     from tripfit.cli.terminal import out, print_frame
 
@@ -153,7 +153,7 @@ def _print(estimate: "Frontier | PolicyEstimate | ExperimentEstimate") -> None:
 
 
 def _write(
-    estimate: "Frontier | PolicyEstimate | ExperimentEstimate",
+    estimate: Frontier | PolicyEstimate | ExperimentEstimate,
     report: Path | None,
     json: Path | None,
 ) -> None:

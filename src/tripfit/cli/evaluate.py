@@ -122,7 +122,7 @@ def evaluate(
         notices.info("Wrote %s", report)
 
 
-def show(evaluation: "Evaluation", tables: bool = True) -> None:
+def show(evaluation: Evaluation, tables: bool = True) -> None:
     """Print the verdict and, unless told not to, the tables."""
     from tripfit.cli.frames import plain
     from tripfit.cli.terminal import heading, out, paragraph

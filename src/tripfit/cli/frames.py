@@ -27,11 +27,11 @@ class Column(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, values: "pl.Series") -> "Column":
+    def of(cls, values: pl.Series) -> Column:
         name, cells = plain(values.name), _cells(values)
         return cls(name, cells, values.dtype.is_numeric(), max(map(cell_len, [name, *cells])))
 
-    def narrowed(self, by: int) -> "Column":
+    def narrowed(self, by: int) -> Column:
         words = " ".join([self.name, *self.cells]).split()
         least = max([NARROWEST, *map(cell_len, words)])
         return self._replace(width=min(self.width, max(self.width - by, least)))
@@ -51,7 +51,7 @@ def plain(value: object) -> str:
     return "".join(c if c.isprintable() or c in "\n\xa0" else ascii(c)[1:-1] for c in str(value))
 
 
-def lines(frame: "pl.DataFrame", width: int) -> Iterator[Text]:
+def lines(frame: pl.DataFrame, width: int) -> Iterator[Text]:
     """The frame's columns that say anything, in at most ``width`` characters a line.
 
     As far as it takes to fit: a reason goes under its row, a traveller above their list, names
@@ -106,8 +106,8 @@ def _blocks(columns: list[Column], width: int) -> list[list[Column]]:
 
 
 def _row(columns: list[Column], cells: list[str], style: str = "") -> Iterator[Text]:
-    for parts in zip_longest(*map(Column.wrapped, columns, cells), fillvalue=""):
-        yield Text(GAP.join(map(Column.padded, columns, parts)).rstrip(), style)
+    for parts in zip_longest(*map(Column.wrapped, columns, cells, strict=True), fillvalue=""):
+        yield Text(GAP.join(map(Column.padded, columns, parts, strict=True)).rstrip(), style)
 
 
 def _reason(reason: str, indent: int, width: int) -> Iterator[Text]:
@@ -115,7 +115,7 @@ def _reason(reason: str, indent: int, width: int) -> Iterator[Text]:
         yield Text(" " * indent + line, "dim")
 
 
-def _cells(column: "pl.Series") -> list[str]:
+def _cells(column: pl.Series) -> list[str]:
     """Format a column with the same number of decimals all the way down."""
     values = column.to_list()
     if not column.dtype.is_float():

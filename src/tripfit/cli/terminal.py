@@ -30,7 +30,7 @@ def say(message: str, style: str = "") -> None:
     err.print(Text(plain(message), style), soft_wrap=True)
 
 
-def deliver(frames: "pl.DataFrame | Iterable[pl.DataFrame]", path: Path | None) -> None:
+def deliver(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | None) -> None:
     """Write results to ``path``; without one, as a table on a terminal and as CSV in a pipe."""
     import polars as pl
 
@@ -66,7 +66,7 @@ def paragraph(text: str, style: str = "", indent: str = "") -> None:
     out.print(Text(wrapped, style), soft_wrap=True)
 
 
-def print_frame(frame: "pl.DataFrame", title: str | None = None) -> None:
+def print_frame(frame: pl.DataFrame, title: str | None = None) -> None:
     """Print a frame as a table, leaving out the columns that say nothing."""
     if title:
         heading(title)

@@ -29,8 +29,8 @@ def recommend(
     users: Users | None = None,
     k: int = 10,
     *,
-    bookings: "Source | None" = None,
-    catalog: "Source | None" = None,
+    bookings: Source | None = None,
+    catalog: Source | None = None,
     config: Config = None,
     **options: Any,
 ) -> int:

@@ -14,14 +14,12 @@ from importlib.metadata import version
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from tripfit import progress
 from tripfit.cluster.scratch import Kept, Scratch, discard, load_once
 from tripfit.errors import SettingsError, TripfitError
 from tripfit.kernels.threads import limit_threads
-
-Result = TypeVar("Result")
 
 #: Seconds to wait for the scheduler, and for a worker while there is none.
 PATIENCE = 30.0
@@ -51,14 +49,14 @@ class Job:
         busy = min(sum(self.workers().values()), rows // LEAST_ROWS)
         return max(math.ceil(rows / MOST_ROWS), busy, 1)
 
-    def map(
+    def map[Result](
         self, step: str, work: Callable[..., Result], pieces: Sequence[Any], *shared: Any
     ) -> list[Result]:
         """``work(piece, *shared)`` for each piece, in their order."""
         results = dict(self.each(step, work, pieces, *shared))
         return [results[number] for number in range(len(pieces))]
 
-    def each(
+    def each[Result](
         self,
         step: str,
         work: Callable[..., Result],
@@ -179,7 +177,7 @@ def connect(address: str, beside: Path) -> Iterator[Job]:
         ) from None
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise ClusterError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` "
             "prints, such as tcp://127.0.0.1:8786."

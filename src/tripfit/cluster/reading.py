@@ -34,9 +34,9 @@ class Logs:
 
 def read_logs(
     job: Job,
-    bookings: "Source | None",
-    catalog: "Source | None",
-    searches: "Source | None",
+    bookings: Source | None,
+    catalog: Source | None,
+    searches: Source | None,
     settings: ReadSettings,
 ) -> Logs:
     """Read the catalogue here, and the logs on the workers."""

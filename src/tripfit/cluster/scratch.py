@@ -10,15 +10,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import polars as pl
 
 from tripfit.data.arrays import Longs
 from tripfit.data.vocabulary import stable_keys
-
-Value = TypeVar("Value")
-Key = TypeVar("Key")
 
 
 class _Packer(pickle.Pickler):
@@ -29,7 +26,7 @@ class _Packer(pickle.Pickler):
 
 
 @dataclass(frozen=True)
-class Kept(Generic[Value]):
+class Kept[Value]:
     """Where a value is."""
 
     path: Path
@@ -59,10 +56,10 @@ class Scratch:
     def new_path(self, suffix: str = "") -> Path:
         return self.folder / f"{secrets.token_hex(8)}{suffix}"
 
-    def keep(self, value: Value) -> Kept[Value]:
+    def keep[Value](self, value: Value) -> Kept[Value]:
         return self.keep_each({0: value})[0]
 
-    def keep_each(self, values: Mapping[Key, Value]) -> dict[Key, Kept[Value]]:
+    def keep_each[Key, Value](self, values: Mapping[Key, Value]) -> dict[Key, Kept[Value]]:
         """Values that are read one at a time, in one file."""
         path, places = self.new_path(), dict[Key, Kept[Value]]()
         with path.open("wb") as file:
@@ -71,7 +68,7 @@ class Scratch:
                 _Packer(file, pickle.HIGHEST_PROTOCOL).dump(value)
         return places
 
-    def deal(self, rows: pl.DataFrame, hands: Longs) -> "Dealt":
+    def deal(self, rows: pl.DataFrame, hands: Longs) -> Dealt:
         """Keep the rows of each hand apart."""
         groups = rows.with_columns(pl.Series("#hand", hands)).partition_by(
             "#hand", as_dict=True, include_key=False
@@ -80,9 +77,9 @@ class Scratch:
 
 
 #: One task's rows, by the hand to which they go.
-Dealt = dict[int, Kept[pl.DataFrame]]
+type Dealt = dict[int, Kept[pl.DataFrame]]
 #: The rows that all tasks dealt to one hand.
-Hand = list[Kept[pl.DataFrame]]
+type Hand = list[Kept[pl.DataFrame]]
 
 
 def hands_of(deals: Iterable[Dealt], count: int) -> list[Hand]:

@@ -26,9 +26,9 @@ from tripfit.settings import ReadSettings, TrainSettings
 
 def train(
     address: str,
-    bookings: "Source | None",
-    catalog: "Source | None",
-    searches: "Source | None",
+    bookings: Source | None,
+    catalog: Source | None,
+    searches: Source | None,
     reading: ReadSettings,
     settings: TrainSettings,
     *,

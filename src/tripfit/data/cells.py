@@ -53,7 +53,7 @@ class Cells:
         keys: Sequence[str] | None = None,
         names: Sequence[str] = (),
         exempt: pl.Expr | None = None,
-    ) -> "Cells":
+    ) -> Cells:
         """Read the columns ``names`` from the rows that have all ``keys`` or are ``exempt``.
 
         By default that is every column, and the keys are those that the layout needs.

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from textwrap import indent
-from typing import TypeVar
 
 import polars as pl
 
@@ -19,8 +18,6 @@ from tripfit.data.tables import Dataset, Searches
 from tripfit.errors import TripfitError
 from tripfit.progress import notices, task
 from tripfit.settings import ReadSettings
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,16 +61,16 @@ class Checkup:
 
 
 def check(
-    bookings: "Source | None",
-    catalog: "Source | None",
-    searches: "Source | None",
+    bookings: Source | None,
+    catalog: Source | None,
+    searches: Source | None,
     settings: ReadSettings,
 ) -> Checkup:
     """Read the tables as training would. A fault in one does not hide those in the others."""
     journal = Journal(settings, describes=True)
     checkup = Checkup(journal.tables)
 
-    def attempt(step: Callable[[], T]) -> T | None:
+    def attempt[Read](step: Callable[[], Read]) -> Read | None:
         try:
             return step()
         except TripfitError as error:

@@ -20,9 +20,9 @@ from tripfit.settings import ReadSettings
 
 
 def read_dataset(
-    bookings: "Source | None",
-    catalog: "Source | None",
-    searches: "Source | None",
+    bookings: Source | None,
+    catalog: Source | None,
+    searches: Source | None,
     settings: ReadSettings,
 ) -> Dataset:
     """Read whichever tables are given, and put their prices on one basis."""
@@ -36,7 +36,7 @@ def read_dataset(
         )
 
 
-def given(source: "Source | None") -> TypeGuard[Source]:
+def given(source: Source | None) -> TypeGuard[Source]:
     """Whether there is anything to read."""
     return source is not None and not (isinstance(source, list | tuple) and not source)
 

@@ -27,7 +27,7 @@ _PAIR = ("#list", "item_id")
 _AVAILABLE = pl.col("available").fill_null(True)
 
 #: Given rows in the caller's order and the columns that name an item of a list, one row of each.
-Choice = Callable[[pl.DataFrame, Sequence[str]], pl.DataFrame]
+type Choice = Callable[[pl.DataFrame, Sequence[str]], pl.DataFrame]
 
 
 def read_shown(sheet: Sheet) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime, timedelta
 from operator import attrgetter
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,8 +35,6 @@ Instant = Annotated[datetime, Meta(tz=True)]
 
 Action = Literal["view", "click", "book", "cancel", "search", "filter", "sort"]
 Attributes = Annotated[dict[Id, Number | bool | Text | None], Meta(max_length=MAX_ATTRIBUTES)]
-
-Parsed = TypeVar("Parsed")
 
 
 class Message(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -144,7 +142,7 @@ class OfferBatch(Message, kw_only=True):
     offers: Annotated[list[Offer], Meta(max_length=MAX_BATCH)]
 
 
-def parse(kind: type[Parsed], value: object) -> Parsed:
+def parse[Parsed](kind: type[Parsed], value: object) -> Parsed:
     """Build a message from dicts and lists, with the checks that HTTP applies.
 
     A message's own constructor checks no types or limits, so one that is passed in is checked too.

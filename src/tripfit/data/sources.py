@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -19,8 +19,8 @@ class ArrowTable(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Source: TypeAlias = "str | os.PathLike[str] | ArrowTable | pl.LazyFrame | Sequence[Source]"
-Part = Path | pl.DataFrame
+type Source = str | os.PathLike[str] | ArrowTable | pl.LazyFrame | Sequence[Source]
+type Part = Path | pl.DataFrame
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

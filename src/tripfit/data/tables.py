@@ -204,7 +204,7 @@ class Searches:
         """For each impression, its row of ``lists``."""
         return np.repeat(np.arange(self.lists.height, dtype=np.int32), np.diff(self.offsets))
 
-    def select(self, mask: pl.Series | pl.Expr | Bools) -> "Searches":
+    def select(self, mask: pl.Series | pl.Expr | Bools) -> Searches:
         """Some of the lists, and every action: what a visitor did before is still known."""
         chosen = mask if isinstance(mask, pl.Expr) else pl.lit(pl.Series(mask, dtype=pl.Boolean))
         kept = self.lists.select(chosen.fill_null(False)).to_series()
@@ -213,7 +213,7 @@ class Searches:
             self, lists=self.lists.filter(kept), impressions=self.impressions.filter(rows)
         )
 
-    def select_sessions(self, mask: pl.Series | pl.Expr | Bools) -> "Searches":
+    def select_sessions(self, mask: pl.Series | pl.Expr | Bools) -> Searches:
         """Some of the lists, without the actions on the others or in sessions left with none."""
         kept = self.select(mask)
         actions = self.actions
@@ -222,7 +222,7 @@ class Searches:
             actions = actions.join(gone, on=key, how="anti", maintain_order="left")
         return replace(kept, actions=actions)
 
-    def before(self, moment: datetime) -> "Searches":
+    def before(self, moment: datetime) -> Searches:
         """The log as it stood then. A click or booking that came later has not happened."""
         earlier = (pl.col("timestamp") < moment).fill_null(True)
         # trivago logs a list only once it is clicked.

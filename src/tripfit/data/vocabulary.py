@@ -21,7 +21,7 @@ class Vocabulary:
         self.ids = ids.cast(pl.String).rename("id")
 
     @classmethod
-    def of(cls, *columns: pl.Series) -> "Vocabulary":
+    def of(cls, *columns: pl.Series) -> Vocabulary:
         """Number the ids found in ``columns`` in sorted order, so that row order cannot matter."""
         found = pl.concat([column.unique().cast(pl.String) for column in columns])
         return cls(found.drop_nulls().unique().sort())

@@ -14,7 +14,7 @@ import polars as pl
 
 from tripfit.errors import DataError, SettingsError
 
-Frames = pl.DataFrame | Iterable[pl.DataFrame]
+type Frames = pl.DataFrame | Iterable[pl.DataFrame]
 
 #: A spreadsheet may run what begins so, even after spaces.
 _FORMULA = r"^\s*[-+=@＝＋－＠]|^[\t\r]"

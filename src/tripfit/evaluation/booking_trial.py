@@ -26,7 +26,7 @@ SAMPLE = 20_000
 PAIR = ["user_id", "item_id"]
 
 #: Model → a row of item numbers for each traveller.
-Lists = dict[str, Longs]
+type Lists = dict[str, Longs]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class BookingTrial:
     @classmethod
     def of(
         cls, holdout: BookingHoldout, rivals: Mapping[str, pl.DataFrame], plan: Plan, seed: int
-    ) -> "BookingTrial":
+    ) -> BookingTrial:
         tables = (holdout.history, holdout.test, *rivals.values())
         shop = Shop.of(holdout.training.catalog, *(table["item_id"] for table in tables))
         history, test = shop.by_product(holdout.history), shop.by_product(holdout.test)

@@ -88,8 +88,8 @@ class ExperimentEstimate(Estimate, kw_only=True):
 
 
 def estimate_ab(
-    log: "Source | Searches",
-    model: "Model | None" = None,
+    log: Source | Searches,
+    model: Model | None = None,
     *,
     experiment: str | None = None,
     control: str | None = None,

@@ -16,7 +16,7 @@ def relative_change(arm: Doubles, control: Doubles) -> Interval:
     from scipy.special import stdtrit
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = np.divide(*(amounts.sum() / len(amounts) for amounts in (arm, control)))
+        ratio = (arm.sum() / len(arm)) / (control.sum() / len(control))
         shares = np.concatenate([_variance_shares(arm), _variance_shares(control)])
         variance = shares.sum()
         freedom = 2 * variance**2 / np.square(shares).sum()

@@ -79,7 +79,7 @@ class Frontier(Estimate, kw_only=True):
 
 
 def estimate_frontier(
-    model: Model, searches: "Source | Searches", *, config: Config = None, **options: Any
+    model: Model, searches: Source | Searches, *, config: Config = None, **options: Any
 ) -> Frontier:
     """Re-rank ``searches`` under a range of guardrails and exposures, and measure each.
 

@@ -32,10 +32,10 @@ class Point(Struct, kw_only=True):
     logged_clicks: Interval | None
     logged_revenue: Interval | None
 
-    def beats(self, other: "Point") -> bool:
+    def beats(self, other: Point) -> bool:
         """Whether there is no reason to choose the other."""
         own, theirs = self._merits, other._merits
-        return own != theirs and all(map(operator.ge, own, theirs))
+        return own != theirs and all(map(operator.ge, own, theirs, strict=True))
 
     @property
     def _merits(self) -> tuple[float, ...]:

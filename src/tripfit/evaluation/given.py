@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import get_args
 
 import polars as pl
 
@@ -20,7 +20,7 @@ from tripfit.evaluation.results import SHOWN
 from tripfit.settings import ModelName, ReadSettings
 
 #: One table, several, or several by name.
-Rivals: TypeAlias = "Source | Mapping[str, Source]"
+type Rivals = Source | Mapping[str, Source]
 RESERVED = {SHOWN, *get_args(ModelName)}
 
 
@@ -35,8 +35,8 @@ class Given:
 
 
 def read_given(
-    test: "Source | None",
-    truth: "Source | None",
+    test: Source | None,
+    truth: Source | None,
     rivals: Mapping[str, Source],
     training: Searches | None,
     reading: ReadSettings,
@@ -60,7 +60,7 @@ def read_given(
     return found
 
 
-def named_rivals(against: "Rivals | None", submission: "Source | None") -> dict[str, Source]:
+def named_rivals(against: Rivals | None, submission: Source | None) -> dict[str, Source]:
     """Name each rival by its key, by ``NAME=FILE``, or else after its file."""
     named: list[tuple[str, Source]] = [("submission", submission)] if given(submission) else []
     if isinstance(against, Mapping):

@@ -18,7 +18,7 @@ class Cell:
     tone: Tone = "neutral"
 
 
-Rows = list[list[str | Cell]]
+type Rows = list[list[str | Cell]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         sides = ["<" if column < self.labels else ">" for column in range(len(widths))]
         specs = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-        return ["  ".join(map(format, row, specs)).rstrip() for row in grid]
+        return ["  ".join(map(format, row, specs, strict=True)).rstrip() for row in grid]
 
 
 def figure(value: float | None, spec: str = ".4f") -> str:

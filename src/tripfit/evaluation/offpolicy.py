@@ -95,8 +95,8 @@ class PolicyEstimate(Estimate, kw_only=True):
 
 
 def estimate_policy(
-    log: "Source | Searches",
-    model: "Model | None" = None,
+    log: Source | Searches,
+    model: Model | None = None,
     *,
     uniform: bool = False,
     outcome: Outcome = "clicks",
@@ -172,7 +172,7 @@ def estimate_policy(
     )
 
 
-def _scored(model: "Model", searches: Searches) -> tuple[pl.DataFrame, list[str]]:
+def _scored(model: Model, searches: Searches) -> tuple[pl.DataFrame, list[str]]:
     """The impressions that the model would order, and notes on the others."""
     from tripfit.model.batch import scored_impressions  # a log alone needs no compiled code
 
@@ -213,7 +213,7 @@ def _by_column(rows: pl.DataFrame, uniform: bool) -> WeightedLog:
 
 
 def _by_model(
-    rows: pl.DataFrame, model: "Model", policy: Policy, outcome: Outcome, weights: Weights
+    rows: pl.DataFrame, model: Model, policy: Policy, outcome: Outcome, weights: Weights
 ) -> WeightedLog:
     from tripfit.market.table import ScoredLists
 

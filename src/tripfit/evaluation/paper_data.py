@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     items: Ints
     ratings: Floats
 
-    def where(self, kept: Bools) -> "Pairs":
+    def where(self, kept: Bools) -> Pairs:
         return Pairs(self.users[kept], self.items[kept], self.ratings[kept])
 
 
@@ -67,7 +67,7 @@ class Ratings:
     pairs_before_core: int
 
     @classmethod
-    def of(cls, dataset: Dataset, core: int) -> "Ratings":
+    def of(cls, dataset: Dataset, core: int) -> Ratings:
         bookings, catalog = dataset.bookings, dataset.catalog
         if bookings is None or catalog is None:
             raise DataError("The paper protocol needs --bookings.")
@@ -98,7 +98,7 @@ class Ratings:
         held = metrics.random_holdout(keys, TEST_SHARE, seed)
         test, n_items = self.pairs.where(held), len(self.costs)
         # With counts for ratings, the very highest is one pair's alone, so any repeat is top.
-        highest = test.ratings.max() if self.explicit else min(test.ratings.max(), 2)
+        highest = test.ratings.max() if self.explicit else np.minimum(test.ratings.max(), 2)
         top = test.where(test.ratings >= highest)
         steps = np.random.default_rng(seed).integers(1, n_items, (len(top.items), RIVALS), np.int32)
         rivals = (top.items[:, None] + steps) % np.int32(n_items)

@@ -41,14 +41,14 @@ NO_POLICY = "The policy was not applied. `tripfit estimate frontier` shows what 
 
 
 def evaluate(
-    bookings: "Source | None" = None,
-    catalog: "Source | None" = None,
-    searches: "Source | None" = None,
+    bookings: Source | None = None,
+    catalog: Source | None = None,
+    searches: Source | None = None,
     *,
-    test: "Source | None" = None,
-    truth: "Source | None" = None,
-    against: "Rivals | None" = None,
-    submission: "Source | None" = None,
+    test: Source | None = None,
+    truth: Source | None = None,
+    against: Rivals | None = None,
+    submission: Source | None = None,
     models: str | Sequence[str] | None = None,
     protocol: Protocol | None = None,
     config: Config = None,

@@ -11,8 +11,8 @@ from tripfit.evaluation.results import Scored, Slice
 from tripfit.metrics import Bootstrap
 
 #: Model → metric → a value for each traveller or list.
-Values = Mapping[str, Mapping[str, Doubles]]
-Groups = Mapping[str, Bools]
+type Values = Mapping[str, Mapping[str, Doubles]]
+type Groups = Mapping[str, Bools]
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ CLICK_GRADE, BOOKING_GRADE = 1, 5
 SAMPLE = 20_000
 
 #: Model → a score for each tested impression; NaN where it has none.
-Scores = dict[str, Doubles]
+type Scores = dict[str, Doubles]
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,10 @@ class SearchTrial:
         values = self.measure(scores, self.grades)
         scored = board.score(values)
         tops = {name: self._top(own) for name, own in scores.items()}
+        n_items = int(self._items.max()) + 1
         for name, own in scores.items():
             scored[name].unanswered = int((~self.any_in_list(~np.isnan(own))).sum())
-            scored[name].traits = {"coverage": metrics.coverage(tops[name], self._items.max() + 1)}
+            scored[name].traits = {"coverage": metrics.coverage(tops[name], n_items)}
         first = next(iter(scores))
         groups = session_groups(self.log, self.tested)
         return Comparison(
@@ -159,7 +160,7 @@ class SearchTrial:
         _, score, item = table.sort(pl.all())
         places = np.arange(len(owners)) - (self.lengths.cumsum() - self.lengths)[owners]
         kept = (places < self.k) & score.is_not_nan().to_numpy()
-        top = np.full((len(self.lengths), min(self.k, self.lengths.max())), -1)
+        top = np.full((len(self.lengths), min(self.k, int(self.lengths.max()))), -1)
         top[owners[kept], places[kept]] = item.to_numpy()[kept]
         return top
 

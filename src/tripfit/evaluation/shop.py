@@ -19,7 +19,7 @@ class Shop:
     table: pl.DataFrame
 
     @classmethod
-    def of(cls, catalog: pl.DataFrame | None, *others: pl.Series) -> "Shop":
+    def of(cls, catalog: pl.DataFrame | None, *others: pl.Series) -> Shop:
         """The catalogue's products, and those of any ``others`` ids that it lacks."""
         catalog = conform(pl.DataFrame(), CATALOG) if catalog is None else catalog
         item = pl.col("item_id")

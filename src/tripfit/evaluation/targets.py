@@ -20,7 +20,7 @@ class Targets:
     pairs: Longs
 
     @classmethod
-    def of(cls, bookings: pl.DataFrame, items: Vocabulary) -> "Targets":
+    def of(cls, bookings: pl.DataFrame, items: Vocabulary) -> Targets:
         travellers = Vocabulary.of(bookings["user_id"])
         pairs = travellers.encode(bookings["user_id"]) * np.int64(len(items))
         return cls(travellers, items, np.unique(pairs + items.encode(bookings["item_id"])))
@@ -30,7 +30,7 @@ class Targets:
         """How many items each traveller went on to book."""
         return np.bincount(self.pairs // len(self.items), minlength=len(self.travellers))
 
-    def only(self, items: Bools) -> "Targets":
+    def only(self, items: Bools) -> Targets:
         """The same travellers, with only these items to find."""
         return Targets(self.travellers, self.items, self.pairs[items[self.pairs % len(self.items)]])
 

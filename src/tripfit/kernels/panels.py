@@ -60,7 +60,7 @@ class ItemPanels:
         prices: ArrayLike | None = None,
         days: ArrayLike | None = None,
         costs: ArrayLike | None = None,
-    ) -> "ItemPanels":
+    ) -> ItemPanels:
         """A copy in which some items are replaced. Links made for the original still hold."""
         slots = self.slots[plain(rows, np.intp, -1)]
         records = _records(

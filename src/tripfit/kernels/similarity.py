@@ -19,7 +19,7 @@ class Similarity(NamedTuple):
     decay: float
 
     @classmethod
-    def density(cls, variance: float, dimensions: int = 2) -> "Similarity":
+    def density(cls, variance: float, dimensions: int = 2) -> Similarity:
         """The density of a round Gaussian about one of the points."""
         return cls(True, (2 * math.pi * variance) ** (-dimensions / 2), 1 / (2 * variance))
 

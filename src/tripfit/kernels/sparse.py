@@ -33,7 +33,7 @@ class Sparse(NamedTuple):
     def n_rows(self) -> int:
         return len(self.offsets) - 1
 
-    def checked(self, n_columns: int, n_rows: int | None = None) -> "Sparse":
+    def checked(self, n_columns: int, n_rows: int | None = None) -> Sparse:
         """The same rows in plain arrays, once every offset and column is known to be in range."""
         offsets = plain(self.offsets, np.int64, -1 if n_rows is None else n_rows + 1)
         columns = plain(self.columns, np.int32, -1)
@@ -41,7 +41,7 @@ class Sparse(NamedTuple):
             raise ValueError(f"expected rising offsets, and columns from 0 to {n_columns - 1}")
         return Sparse(offsets, columns, plain(self.values, np.float32, len(columns)))
 
-    def transposed(self, n_columns: int) -> "Sparse":
+    def transposed(self, n_columns: int) -> Sparse:
         """Checked rows as columns. Each new row lists its entries in the order of the old rows."""
         offsets = np.zeros(n_columns + 1, np.int64)
         used = slice(self.offsets[0], self.offsets[-1])

@@ -7,17 +7,12 @@ they wait, so a busy neighbouring core costs only its share, and Ctrl-C lands be
 import math
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
-
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -25,7 +20,7 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 @cache
 def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The CPUs that this process may run on, or its container's quota if that is less."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = os.process_cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
         if all((cgroup / file).exists() for file in files):
             quota, period = " ".join((cgroup / file).read_text() for file in files).split()
@@ -52,13 +47,15 @@ def limit_threads(threads: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
-def parallel_map(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
+def parallel_map[Piece, Result](
+    work: Callable[[Piece], Result], pieces: Iterable[Piece]
+) -> list[Result]:
     """Apply ``work`` to each piece, on several threads if there are several pieces."""
     pieces = list(pieces)
     return list(parallel_stream(work, pieces, ahead=len(pieces)))
 
 
-def parallel_stream(
+def parallel_stream[Piece, Result](
     work: Callable[[Piece], Result], pieces: Sequence[Piece], ahead: int
 ) -> Iterator[Result]:
     """The results in order. While the caller handles one, up to ``ahead`` more are worked on."""
@@ -68,14 +65,8 @@ def parallel_stream(
         return
     # Work that is already one piece of many must not start threads of its own.
     pool = ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,))
-    begun: deque[Future[Result]] = deque()
     try:
-        for piece in pieces:
-            begun.append(pool.submit(work, piece))
-            if len(begun) > ahead:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+        yield from pool.map(work, pieces, buffersize=ahead)
     finally:
         # Ctrl-C does not wait for the pieces in hand.
         pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)

@@ -14,7 +14,7 @@ A *width* is a constant number of lanes (a literal or a plain global name), or f
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -36,9 +36,9 @@ from tripfit.kernels.vector_type import (
     splat,
 )
 
-Vector: TypeAlias = Any
-Pointer: TypeAlias = Any
-Width: TypeAlias = tuple[int, ...]
+type Vector = Any
+type Pointer = Any
+type Width = tuple[int, ...]
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -198,7 +198,7 @@ def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = as_runs(context, builder, signature.args, values)
-        return joined(builder, map(partial(_call, builder, "fmuladd"), *operands))
+        return joined(builder, map(partial(_call, builder, "fmuladd"), *operands, strict=True))
 
     kind = common_type(left, right, addend)
     return kind and (kind(left, right, addend), emit)
@@ -210,7 +210,9 @@ def select(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = as_runs(context, builder, signature.args[1:], values[1:])
-        return joined(builder, map(builder.select, runs_of(builder, values[0]), *operands))
+        return joined(
+            builder, map(builder.select, runs_of(builder, values[0]), *operands, strict=True)
+        )
 
     kind = common_type(chosen, otherwise)
     return kind and (kind(mask, chosen, otherwise), emit)

@@ -27,7 +27,7 @@ class VectorType(types.Type):  # type: ignore[misc]
         assert lanes % self.run == 0, "a vector is a whole number of runs"
         super().__init__(name=f"Vector({element} x {lanes})")
 
-    def of(self, element: Any) -> "VectorType":
+    def of(self, element: Any) -> VectorType:
         """The type with as many lanes of another element."""
         return VectorType(element, self.lanes)
 
@@ -130,7 +130,9 @@ def _define(
         kind = next(kind for kind in signature.args if isinstance(kind, VectorType))
         build = getattr(builder, str(instruction(kind)))
         operands = as_runs(context, builder, signature.args, values)
-        return joined(builder, map(partial(build, symbol) if symbol else build, *operands))
+        return joined(
+            builder, map(partial(build, symbol) if symbol else build, *operands, strict=True)
+        )
 
     for function in functions:
         type_callable(function)(typer)

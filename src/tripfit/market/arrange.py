@@ -10,7 +10,7 @@ from tripfit.data.arrays import Bools, Doubles, Floats, Longs
 from tripfit.market import planner
 from tripfit.market.policy import Policy
 
-Numbers = Floats | Doubles | Sequence[float | None]
+type Numbers = Floats | Doubles | Sequence[float | None]
 
 
 class Candidates(Struct, kw_only=True):
@@ -99,4 +99,4 @@ def _inputs(policy: Policy, candidates: Candidates) -> Doubles:
 def _first_rows(names: Sequence[str | None]) -> list[float]:
     """For each name, the row at which it first stands; NaN for none."""
     first: dict[str | None, float] = {None: np.nan}
-    return list(map(first.setdefault, names, range(len(names))))
+    return list(map(first.setdefault, names, range(len(names)), strict=True))

@@ -1,15 +1,13 @@
 """Which supplier's offer stands for an item that several of them sell."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import polars as pl
 
 from tripfit.data.messages import Item, Offer
 from tripfit.market.policy import Policy
 
-Priced = TypeVar("Priced", Item, Offer)
-Preference = tuple[float, float, float]
+type Preference = tuple[float, float, float]
 
 
 def preference(policy: Policy) -> Preference:
@@ -28,7 +26,7 @@ def bookable(items: list[Item], policy: Policy) -> list[Item]:
     return [choose(offers, policy) for offers in rivals.values()]
 
 
-def choose(offers: Sequence[Priced], policy: Policy) -> Priced:
+def choose[Priced: (Item, Offer)](offers: Sequence[Priced], policy: Policy) -> Priced:
     """The best-paying offer within the policy's markup of the cheapest. No price is not cheap."""
     if len(offers) == 1:
         return offers[0]

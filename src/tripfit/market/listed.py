@@ -27,7 +27,7 @@ class ListedTerms(Stored, kw_only=True):
         require(self.table["item_id"].is_unique().all(), "one row of terms per item")
 
     @classmethod
-    def of(cls, catalog: pl.DataFrame | None = None) -> "ListedTerms":
+    def of(cls, catalog: pl.DataFrame | None = None) -> ListedTerms:
         """Take each item's terms from its cheapest departure."""
         rows = cheapest_departures(CATALOG.to_frame() if catalog is None else catalog)
         stated = pl.any_horizontal(pl.col(_TERMS).is_not_null())

@@ -16,7 +16,7 @@ from tripfit.market.terms import Calendar, expiry_of, surviving_offers, take_in,
 MAX_OFFERS = 1_000_000
 
 #: From an item to its suppliers in the catalogue.
-SuppliersOf = Callable[[str], tuple[str, ...]]
+type SuppliersOf = Callable[[str], tuple[str, ...]]
 
 
 class OfferBook:

@@ -23,7 +23,7 @@ INPUTS = 12
 OUTPUTS = 3
 PROPENSITY, ATTENTION, PROBED = range(OUTPUTS)
 
-Rules = tuple[float, float, float, int, int, float, float, float, float]
+type Rules = tuple[float, float, float, int, int, float, float, float, float]
 
 
 def rules_of(policy: Policy) -> Rules:

@@ -15,7 +15,7 @@ from tripfit.kernels.jit import subroutine
 DEPTH = 200
 
 #: Rows and groups are unsigned, which spares Numba a test for a negative index at each use.
-Rows = NDArray[np.uint32]
+type Rows = NDArray[np.uint32]
 
 _RUN = 32  # a power of two
 

@@ -18,14 +18,14 @@ class Storefront:
     """Views of one recommender by check-in, each patched with what changed since its last use."""
 
     def __init__(
-        self, recommender: "Recommender", book: OfferBook, policy: Policy, mark: int = 0
+        self, recommender: Recommender, book: OfferBook, policy: Policy, mark: int = 0
     ) -> None:
         """``mark`` is that of the book's changes which ``recommender`` already reflects."""
         self._book, self._policy = book, policy
         self._undated, self._mark = recommender, mark
         self._dated: dict[date, tuple[Recommender, int]] = {}  # the latest used last
 
-    def at(self, check_in: date | None, now: datetime) -> "Recommender":
+    def at(self, check_in: date | None, now: datetime) -> Recommender:
         """The recommender with each item at its chosen offer, and without those that are gone."""
         changed, self._mark = self._book.changes(self._mark, now)
         self._undated = self._patched(self._undated, changed, None, now)
@@ -42,8 +42,8 @@ class Storefront:
         return view
 
     def _patched(
-        self, view: "Recommender", item_ids: Iterable[str], check_in: date | None, now: datetime
-    ) -> "Recommender":
+        self, view: Recommender, item_ids: Iterable[str], check_in: date | None, now: datetime
+    ) -> Recommender:
         chosen = (
             self._book.best_offer(id_, check_in, now, self._policy, view.shelf.suppliers_of)
             for id_ in sorted(item_ids)

@@ -13,11 +13,11 @@ from tripfit.data.messages import WORDS, Offer
 _TERMS = ("price", "available", "margin", "bid", "days", *WORDS)
 
 #: When an offer was received, and a count that settles ties.
-Stamp = tuple[datetime, int]
+type Stamp = tuple[datetime, int]
 #: Term → (the stamp of the offer that stated it, what it said).
-Stated = dict[str, tuple[Stamp, Any]]
+type Stated = dict[str, tuple[Stamp, Any]]
 #: Check-in → supplier → terms.
-Calendar = dict[date | None, dict[str | None, Stated]]
+type Calendar = dict[date | None, dict[str | None, Stated]]
 
 DAWN, DUSK = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 

@@ -25,9 +25,9 @@ from tripfit.recommender.candidates import Filters
 from tripfit.settings import ReadSettings
 
 #: One id, several, or a data frame or file with a ``user_id`` column.
-Users = str | int | Iterable[str | int] | pl.DataFrame | os.PathLike[str]
+type Users = str | int | Iterable[str | int] | pl.DataFrame | os.PathLike[str]
 #: Dicts with the fields that HTTP takes, or a data frame with a row for each.
-Rows = Iterable[Any] | pl.DataFrame | None
+type Rows = Iterable[Any] | pl.DataFrame | None
 
 _ID_FIELDS = (
     "item_id",

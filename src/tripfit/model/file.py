@@ -7,7 +7,7 @@ the tree of parts that names them all. The header has the format version and a c
 import io
 import os
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 import numpy as np
@@ -27,8 +27,7 @@ TREE = "tree"
 REMEDY = "Copy the file again, or run `tripfit train` to make a new one."
 _DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".json", ".jsonl", ".toml")
 
-Part = TypeVar("Part", bound=Stored)
-Tensors = dict[str, NDArray[Any]]
+type Tensors = dict[str, NDArray[Any]]
 
 
 def write_model(model: Stored, path: str | os.PathLike[str]) -> None:
@@ -55,7 +54,7 @@ def check_destination(path: Path) -> None:
         raise SettingsError(f"{path} cannot be a model. Give --out a name such as agency.tripfit.")
 
 
-def read_model(path: str | os.PathLike[str], kind: type[Part]) -> Part:
+def read_model[Part: Stored](path: str | os.PathLike[str], kind: type[Part]) -> Part:
     """Read a model, or refuse it. Each part checks its own shapes and indices as it is built."""
     tensors = _read_tensors(Path(path))
     try:

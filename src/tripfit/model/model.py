@@ -40,7 +40,7 @@ from tripfit.recommender.recommender import Recommender
 from tripfit.settings import ReadSettings, TrainSettings
 
 #: A policy, or the keys of a ``[policy]`` table.
-PolicyOption = Policy | Mapping[str, Any] | None
+type PolicyOption = Policy | Mapping[str, Any] | None
 
 
 class Model(Stored, kw_only=True):
@@ -88,8 +88,8 @@ class Model(Stored, kw_only=True):
         k: int = 10,
         *,
         events: Rows = (),
-        bookings: "Source | None" = None,
-        catalog: "Source | None" = None,
+        bookings: Source | None = None,
+        catalog: Source | None = None,
         policy: PolicyOption = None,
         config: Config = None,
         seed: int | None = None,
@@ -222,12 +222,12 @@ class Model(Stored, kw_only=True):
 
     def updated(
         self,
-        bookings: "Source | None" = None,
-        catalog: "Source | None" = None,
+        bookings: Source | None = None,
+        catalog: Source | None = None,
         *,
         config: Config = None,
         **options: Any,
-    ) -> "Model":
+    ) -> Model:
         """A model that knows more, without retraining.
 
         Args:

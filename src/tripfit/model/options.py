@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
@@ -15,8 +15,7 @@ from tripfit.market.policy import Policy
 from tripfit.settings import Count, ReadSettings, TrainSettings
 
 #: The path of a TOML file, or what it would hold.
-Config = str | os.PathLike[str] | Mapping[str, Any] | None
-Group = TypeVar("Group", bound=msgspec.Struct)
+type Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
 READING = frozenset(ReadSettings.__struct_fields__)
 SETTINGS = READING | {*TrainSettings.__struct_fields__, "threads", "policy", "arms"}
@@ -110,7 +109,7 @@ def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def checked(group: type[Group], values: Any) -> Group:
+def checked[Group: msgspec.Struct](group: type[Group], values: Any) -> Group:
     """Build a group of settings, or say which value is wrong."""
     if isinstance(values, Mapping):
         refuse_unknown(values, group.__struct_fields__)
@@ -144,7 +143,7 @@ def refuse_unknown(
             raise SettingsError(f"{of} has no setting {name!r}.{nearest}")
 
 
-def _complaint(group: type[Group], message: str) -> str:
+def _complaint[Group: msgspec.Struct](group: type[Group], message: str) -> str:
     problem, _, place = message.partition(" - at `$.")
     name = place.rstrip("`").partition("[")[0]
     if problem.startswith("Invalid enum value"):
@@ -155,7 +154,7 @@ def _complaint(group: type[Group], message: str) -> str:
     return f"{where} is wrong: {problem.rstrip('.')}."
 
 
-def _choices(group: type[Group], name: str) -> list[str]:
+def _choices[Group: msgspec.Struct](group: type[Group], name: str) -> list[str]:
     def within(kind: Any) -> list[str]:
         return [kind] if isinstance(kind, str) else [c for a in get_args(kind) for c in within(a)]
 
@@ -166,7 +165,7 @@ class _Resources(msgspec.Struct):
     threads: Count | None = None
 
 
-def _pick(group: type[Group], values: Mapping[str, Any]) -> Group:
+def _pick[Group: msgspec.Struct](group: type[Group], values: Mapping[str, Any]) -> Group:
     return checked(group, {name: values[name] for name in values.keys() & group.__struct_fields__})
 
 

@@ -17,7 +17,7 @@ from tripfit.ranker.ranker import Ranker
 from tripfit.recommender.recommender import Recommender
 from tripfit.settings import ReadSettings, TrainSettings
 
-Sources = tuple["Source | None", "Source | None", "Source | None"]
+type Sources = tuple[Source | None, Source | None, Source | None]
 
 _OF_FACTORS = ["factors", "epochs"]
 _OF_PAPER_MODELS = [
@@ -28,9 +28,9 @@ _UNREAD = {"auto": _OF_PAPER_MODELS, "popular": _OF_FACTORS + _OF_PAPER_MODELS}
 
 
 def train(
-    bookings: "Source | None" = None,
-    catalog: "Source | None" = None,
-    searches: "Source | None" = None,
+    bookings: Source | None = None,
+    catalog: Source | None = None,
+    searches: Source | None = None,
     *,
     config: Config = None,
     **options: Any,
@@ -51,9 +51,9 @@ def train(
 
 
 def check(
-    bookings: "Source | None" = None,
-    catalog: "Source | None" = None,
-    searches: "Source | None" = None,
+    bookings: Source | None = None,
+    catalog: Source | None = None,
+    searches: Source | None = None,
     *,
     config: Config = None,
     **options: Any,

@@ -56,7 +56,7 @@ class Additive(Stored, kw_only=True):
         require(shapes == ((SEGMENTS + 1, width), (SEGMENTS, width), (width,)), "whole lines")
         require(np.isfinite(self.slopes).all() and np.isfinite(self.missing).all(), "finite lines")
 
-    def scaled(self, factor: float) -> "Additive":
+    def scaled(self, factor: float) -> Additive:
         return Additive(
             knots=self.knots, slopes=self.slopes * factor, missing=self.missing * factor
         )

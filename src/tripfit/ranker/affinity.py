@@ -39,7 +39,7 @@ class Affinity(Stored, kw_only=True):
         require(shape[0] > 0 and shape[1:] == (len(self.items), FACTORS), "a vector per item")
 
     @classmethod
-    def fit(cls, visitors: Longs, items: Longs, seed: int) -> "Affinity":
+    def fit(cls, visitors: Longs, items: Longs, seed: int) -> Affinity:
         """Learn from pairs of a visitor's key and the key of an item that they chose."""
         pairs = pl.DataFrame({"visitor": visitors, "item": items}).unique()
         pairs = pairs.filter(pl.len().over("visitor") > 1).sort("visitor", "item")
@@ -50,7 +50,7 @@ class Affinity(Stored, kw_only=True):
         ]
         return cls(items=keys, vectors=np.stack(vectors))
 
-    def final(self) -> "Affinity":
+    def final(self) -> Affinity:
         return Affinity(items=self.items, vectors=self.vectors[:1].copy())
 
     def arrays(self) -> AffinityArrays:

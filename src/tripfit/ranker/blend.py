@@ -52,7 +52,7 @@ class Blend(Stored, kw_only=True, tag="blend"):
     listed: Vocabulary
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Blend":
+    def of(cls, dataset: Dataset) -> Blend:
         nothing = Vocabulary(pl.Series(dtype=pl.String))
         booked, listed = (
             nothing if table is None else Vocabulary.of(table["item_id"])
@@ -60,11 +60,11 @@ class Blend(Stored, kw_only=True, tag="blend"):
         )
         return cls(booked=booked, listed=listed)
 
-    def with_bookings(self, bookings: pl.DataFrame) -> "Blend":
+    def with_bookings(self, bookings: pl.DataFrame) -> Blend:
         standing = bookings["item_id"].filter(~bookings["cancelled"].fill_null(False))
         return Blend(booked=Vocabulary.of(self.booked.ids, standing), listed=self.listed)
 
-    def with_catalog(self, catalog: pl.DataFrame) -> "Blend":
+    def with_catalog(self, catalog: pl.DataFrame) -> Blend:
         return Blend(booked=self.booked, listed=Vocabulary.of(self.listed.ids, catalog["item_id"]))
 
     @cached_property
@@ -75,16 +75,16 @@ class Blend(Stored, kw_only=True, tag="blend"):
     def importances(self) -> dict[str, float]:
         return {}
 
-    def score_lists(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Scores:
+    def score_lists(self, lists: Sequence[LiveList], recommender: Recommender | None) -> Scores:
         return _joined(
             self._scores(self._terms_of(live, recommender), _ids_of(live)) for live in lists
         )
 
-    def bare_scores(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Doubles:
+    def bare_scores(self, lists: Sequence[LiveList], recommender: Recommender | None) -> Doubles:
         return self.score_lists(lists, recommender).score
 
     def score_reel(
-        self, searches: Searches, reel: Reel, positions: Longs, recommender: "Recommender | None"
+        self, searches: Searches, reel: Reel, positions: Longs, recommender: Recommender | None
     ) -> Scores:
         users = searches.lists["user_id"].gather(reel.lists).to_list()
         ids = searches.impressions["item_id"].gather(reel.rows).to_list()
@@ -96,21 +96,21 @@ class Blend(Stored, kw_only=True, tag="blend"):
             for at, (start, stop) in enumerate(pairwise(reel.offsets))
         )
 
-    def explain(self, live: LiveList, recommender: "Recommender | None") -> Explanation:
+    def explain(self, live: LiveList, recommender: Recommender | None) -> Explanation:
         parts = self._terms_of(live, recommender)
         names, terms = against_the_list(_TERMS, parts, parts.sum(axis=1))
         lifts = terms[:, :-1]
         reasons = [_REASONS[row.argmax()] if row.max() >= MIN_LIFT else NO_REASON for row in lifts]
         return Explanation(names, terms, reasons)
 
-    def budget(self, live: LiveList, recommender: "Recommender | None") -> Doubles:
+    def budget(self, live: LiveList, recommender: Recommender | None) -> Doubles:
         if recommender is None:
             return np.full(len(INTERVAL_COLUMNS), np.nan)
         user = live.request.user_id or live.request.session_id
         budgets = recommender.budgets([user], self._events(*spool([live]), 0, user))
         return np.array(budgets.select(INTERVAL_COLUMNS).row(0), np.float64)
 
-    def _terms_of(self, live: LiveList, recommender: "Recommender | None") -> Doubles:
+    def _terms_of(self, live: LiveList, recommender: Recommender | None) -> Doubles:
         return self._terms(*spool([live]), 0, live.request.user_id, _ids_of(live), recommender)
 
     def _terms(
@@ -120,7 +120,7 @@ class Blend(Stored, kw_only=True, tag="blend"):
         at: int,
         user: str | None,
         ids: list[str],
-        recommender: "Recommender | None",
+        recommender: Recommender | None,
     ) -> Doubles:
         head = queries["head"][at]
         items, terms = tape[head + 1 : head + 1 + len(ids)], np.zeros((len(ids), 2))

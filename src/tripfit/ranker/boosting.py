@@ -94,7 +94,7 @@ class Boosting:
         """Add one tree, and say whether it found anything to split."""
         return not self.booster.update(fobj=self._slopes)
 
-    def run(self, trees: int) -> "Booster":
+    def run(self, trees: int) -> Booster:
         """Add ``trees`` trees. Workers must all be asked for the same number."""
         with progress.task("Growing trees", trees) as advance:
             for _ in range(trees):

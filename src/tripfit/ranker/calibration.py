@@ -53,7 +53,7 @@ class Calibration(Stored, kw_only=True):
         require(np.isfinite(self.weights).all(), "finite weights")
 
     @classmethod
-    def fit(cls, scores: Doubles, lessons: Lessons, bias: Floats) -> "Calibration":
+    def fit(cls, scores: Doubles, lessons: Lessons, bias: Floats) -> Calibration:
         """Learn from lists that the scores were not fitted to."""
         terms = np.empty((len(scores), TERMS))
         list_terms(scores, lessons.offsets, terms)

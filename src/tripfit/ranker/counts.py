@@ -44,7 +44,7 @@ class Schedule(Stored, kw_only=True):
     timed: bool
 
     @classmethod
-    def of(cls, lists: pl.DataFrame) -> "Schedule":
+    def of(cls, lists: pl.DataFrame) -> Schedule:
         """Periods that hold equally many lists."""
         periods = PERIODS if lists.height < LONG_LOG_LISTS else LONG_LOG_PERIODS
         times = lists["timestamp"].drop_nulls().dt.epoch("us").to_numpy()
@@ -192,7 +192,7 @@ class Counts(Stored, kw_only=True):
         require_indices(self.periods, len(self.half_lives), "periods")
 
     @classmethod
-    def of(cls, tallies: Iterable[pl.DataFrame], schedule: Schedule) -> "Counts":
+    def of(cls, tallies: Iterable[pl.DataFrame], schedule: Schedule) -> Counts:
         """Every snapshot, from the tallies of a log's parts."""
         table = added(tallies).sort("key", "period")
         keys, periods = table["key"].to_numpy().copy(), table["period"].to_numpy().astype(np.int32)
@@ -205,7 +205,7 @@ class Counts(Stored, kw_only=True):
             totals[rows] += decay[:, None] * totals[rows - 1]
         return cls(keys=keys, periods=periods, totals=totals, half_lives=half_lives)
 
-    def final(self) -> "Counts":
+    def final(self) -> Counts:
         """Only what is needed to read the last snapshot."""
         last = np.append(self.keys[1:] != self.keys[:-1], True)[: len(self.keys)]
         return Counts(

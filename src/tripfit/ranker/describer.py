@@ -135,14 +135,14 @@ class Describer(Stored, kw_only=True):
     def _by_name(self) -> dict[str, tuple[int, Attribute]]:
         return {one.name: (source, one) for source, one in enumerate(self.attributes)}
 
-    def with_bookings(self, bookings: pl.DataFrame) -> "Describer":
+    def with_bookings(self, bookings: pl.DataFrame) -> Describer:
         flags = bookings["cancelled"].fill_null(False)
         new, cancelled = (
             Ledger.of(bookings.filter(rows), self.unit, timed=True) for rows in (~flags, flags)
         )
         return structs.replace(self, ledger=self.ledger.with_new(new).without(cancelled))
 
-    def with_catalog(self, catalog: pl.DataFrame) -> "Describer":
+    def with_catalog(self, catalog: pl.DataFrame) -> Describer:
         listed = self.attributes[: self.shelf.attributes.shape[1]]
         new = Shelf.of(cheapest_departures(catalog), listed, self.unit, self.shelf.tag_names)
         return structs.replace(self, shelf=self.shelf.updated(new))

@@ -14,7 +14,7 @@ NO_REASON = "Nothing sets it above the others"
 #: A term must lift an item by this much, in log-odds, to be given as its reason.
 MIN_LIFT = 0.02
 
-Facts = dict[str, float]
+type Facts = dict[str, float]
 #: For each term, what may be said of an item that it lifts. The first that is true is said.
 WORDING: dict[str, list[tuple[str, Callable[[Facts], bool]]]] = {
     "order": [

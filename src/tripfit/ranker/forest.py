@@ -65,7 +65,7 @@ class Forest(Stored):
         require(upward.all(), "parents after their children")
 
     @classmethod
-    def from_booster(cls, booster: "Booster") -> "Forest":
+    def from_booster(cls, booster: Booster) -> Forest:
         """The trees behind ``booster.predict(rows, raw_score=True)``."""
         dump = booster.dump_model()
         require(

@@ -47,10 +47,10 @@ class Learned(Stored, kw_only=True, tag="learned"):
         """The term to which each column belongs."""
         return [column.term for column in self.describer.columns]
 
-    def with_bookings(self, bookings: pl.DataFrame) -> "Learned":
+    def with_bookings(self, bookings: pl.DataFrame) -> Learned:
         return structs.replace(self, describer=self.describer.with_bookings(bookings))
 
-    def with_catalog(self, catalog: pl.DataFrame) -> "Learned":
+    def with_catalog(self, catalog: pl.DataFrame) -> Learned:
         return structs.replace(self, describer=self.describer.with_catalog(catalog))
 
     def predict(self, columns: Floats) -> Doubles:
@@ -64,17 +64,17 @@ class Learned(Stored, kw_only=True, tag="learned"):
         parts = self.additive.contributions(columns)
         return parts if self.forest is None else parts + self.forest.contributions(columns)[:, :-1]
 
-    def score_lists(self, lists: Sequence[LiveList], _: "Recommender | None") -> Scores:
+    def score_lists(self, lists: Sequence[LiveList], _: Recommender | None) -> Scores:
         lengths = [len(live.request.items) for live in lists]
         positions = np.concatenate([np.arange(1, length + 1) for length in lengths])
         offsets = np.array([0, *accumulate(lengths)])
         return self._scores(self.describer.of_lists(lists), offsets, positions)
 
-    def bare_scores(self, lists: Sequence[LiveList], _: "Recommender | None") -> Doubles:
+    def bare_scores(self, lists: Sequence[LiveList], _: Recommender | None) -> Doubles:
         return self.predict(self.describer.of_lists(lists).columns)
 
     def score_reel(
-        self, searches: Searches, reel: Reel, positions: Longs, _: "Recommender | None"
+        self, searches: Searches, reel: Reel, positions: Longs, _: Recommender | None
     ) -> Scores:
         reel.queries["period"] = FINAL
         return self._scores(self.describer.of_reel(searches, reel), reel.offsets, positions)
@@ -83,11 +83,11 @@ class Learned(Stored, kw_only=True, tag="learned"):
         score = self.predict(features.columns)
         return scores_of(score, features.named, offsets, positions, self.calibration, self.bias)
 
-    def explain(self, live: LiveList, _: "Recommender | None") -> Explanation:
+    def explain(self, live: LiveList, _: Recommender | None) -> Explanation:
         named, columns = self.describer.of_lists([live])
         parts, scores = self.contributions(columns), self.predict(columns)
         names, terms = against_the_list(self.term_names, parts, scores)
         return Explanation(names, terms, reasons_for(names, terms, named))
 
-    def budget(self, live: LiveList, _: "Recommender | None") -> Doubles:
+    def budget(self, live: LiveList, _: Recommender | None) -> Doubles:
         return self.describer.budget(live)

@@ -30,7 +30,7 @@ class Ledger(Stored, kw_only=True):
     @classmethod
     def of(
         cls, bookings: pl.DataFrame | None, unit: float, timed: bool, taught: Searches | None = None
-    ) -> "Ledger":
+    ) -> Ledger:
         """The ledger to rank with or, given the log that is ``taught``, the one to train with.
 
         ``timed`` says whether lists have timestamps. Where they or a booking have none, there is
@@ -58,18 +58,18 @@ class Ledger(Stored, kw_only=True):
         )
 
     @classmethod
-    def concat(cls, parts: Sequence["Ledger"]) -> "Ledger":
+    def concat(cls, parts: Sequence[Ledger]) -> Ledger:
         """Join the ledgers of several parts of a log."""
         return cls._from(pl.concat([part._table() for part in parts]))
 
-    def with_new(self, new: "Ledger") -> "Ledger":
+    def with_new(self, new: Ledger) -> Ledger:
         """Add the bookings that this lacks. They count at once, without the filing delay."""
         old = self._table()
         fresh = new._table().join(old, on=["users", "times", "items"], how="anti")
         early = (pl.col("times") - FILING_DELAY).clip(NO_TIME)
         return self._from(pl.concat([old, fresh.with_columns(early)]))
 
-    def without(self, cancelled: "Ledger") -> "Ledger":
+    def without(self, cancelled: Ledger) -> Ledger:
         """Each cancellation undoes its traveller's latest booking of the item, up to its time."""
         kept = np.ones(len(self.users), bool)
         for user, time, item in zip(cancelled.users, cancelled.times, cancelled.items, strict=True):
@@ -83,7 +83,7 @@ class Ledger(Stored, kw_only=True):
         return pl.DataFrame(self.arrays()._asdict())
 
     @classmethod
-    def _from(cls, table: pl.DataFrame) -> "Ledger":
+    def _from(cls, table: pl.DataFrame) -> Ledger:
         ordered = table.sort("users", "times", maintain_order=True)
         return cls(**{column.name: column.to_numpy().copy() for column in ordered})
 

@@ -67,14 +67,14 @@ class Lessons:
         """
         return self.instructive & self.reordered & ~self.randomised & ~self.steered
 
-    def select(self, lists: Bools) -> "Lessons":
+    def select(self, lists: Bools) -> Lessons:
         if lists.all():
             return self
         rows = np.repeat(lists, self.lengths)
         masks = {one.name: rows if one.name in _BY_ROW else lists for one in fields(self)}
         return Lessons(**{name: getattr(self, name)[mask] for name, mask in masks.items()})
 
-    def at_most(self, rows: int, among: Bools | None = None) -> "Lessons":
+    def at_most(self, rows: int, among: Bools | None = None) -> Lessons:
         """The luckiest visitors' lists, of all or ``among`` some, up to about that many rows."""
         chosen = np.ones(len(self.lengths), bool) if among is None else among.copy()
         by_luck = np.argsort(self.luck, kind="stable")
@@ -89,7 +89,7 @@ class Lessons:
     def gains(self) -> Doubles:
         """What each row is worth. A click too recent to have a booking gets the usual share."""
         settled = np.repeat(self.settled, self.lengths)
-        usual = (self.booked & settled).sum() / max((self.clicked & settled).sum(), 1)
+        usual = (self.booked & settled).sum() / max(int((self.clicked & settled).sum()), 1)
         bookings = np.where(settled | self.booked, self.booked, usual * self.clicked)
         # Several clicks on one list are not several visitors' opinions.
         interest = self.interest()

@@ -14,7 +14,7 @@ from tripfit.data.arrays import Doubles, Floats, Longs
 from tripfit.kernels.threads import limit_threads
 
 #: Given weights: the loss, and a function that gives its gradient and Hessian.
-Objective = Callable[[Doubles], tuple[float, Callable[[], tuple[Doubles, Doubles]]]]
+type Objective = Callable[[Doubles], tuple[float, Callable[[], tuple[Doubles, Doubles]]]]
 
 MAX_STEPS = 25
 TOLERANCE = 1e-3

@@ -40,7 +40,7 @@ class Precedent:
     @classmethod
     def fit(
         cls, lessons: Lessons, design: Design, choices: Choices, own: Additive
-    ) -> "Precedent | None":
+    ) -> Precedent | None:
         """On the lines of ``design``, for which the clicks alone give ``own``; or none."""
         if lessons.ranked.sum() < MIN_RANKED:
             return None

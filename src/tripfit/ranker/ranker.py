@@ -44,8 +44,8 @@ class Ranker(Stored, kw_only=True):
 
     @classmethod
     def fit(
-        cls, dataset: Dataset, recommender: "Recommender | None", settings: TrainSettings
-    ) -> "Ranker":
+        cls, dataset: Dataset, recommender: Recommender | None, settings: TrainSettings
+    ) -> Ranker:
         """Learn from the dataset's searches or, without any, make ready to blend."""
         searches = dataset.searches
         if searches is not None:
@@ -61,29 +61,29 @@ class Ranker(Stored, kw_only=True):
         """False for the day-one blend of the recommender and the caller's order."""
         return isinstance(self.scorer, Learned)
 
-    def with_bookings(self, bookings: pl.DataFrame) -> "Ranker":
+    def with_bookings(self, bookings: pl.DataFrame) -> Ranker:
         """A ranker that also knows these bookings, less the cancelled. This one is unchanged."""
         return structs.replace(self, scorer=self.scorer.with_bookings(bookings))
 
-    def with_catalog(self, catalog: pl.DataFrame) -> "Ranker":
+    def with_catalog(self, catalog: pl.DataFrame) -> Ranker:
         """A ranker that knows today's catalogue. This one is unchanged."""
         return structs.replace(self, scorer=self.scorer.with_catalog(catalog))
 
     def score_list(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
+        self, request: RankRequest, history: bytes, recommender: Recommender | None
     ) -> Scores:
         """Score one live list. ``history`` is packed by ``ranker.timeline``."""
         return self.score_lists([LiveList.of(request, history)], recommender)
 
-    def score_lists(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Scores:
+    def score_lists(self, lists: Sequence[LiveList], recommender: Recommender | None) -> Scores:
         """The scores of several lists, one after another. Each is scored as if it were alone."""
         return self.scorer.score_lists(lists, recommender)
 
-    def bare_scores(self, lists: Sequence[LiveList], recommender: "Recommender | None") -> Doubles:
+    def bare_scores(self, lists: Sequence[LiveList], recommender: Recommender | None) -> Doubles:
         """``score_lists(...).score``, without the work of the probabilities."""
         return self.scorer.bare_scores(lists, recommender)
 
-    def score_searches(self, searches: Searches, recommender: "Recommender | None") -> pl.DataFrame:
+    def score_searches(self, searches: Searches, recommender: Recommender | None) -> pl.DataFrame:
         """The fields of ``Scores`` for each impression, each list seeing only what preceded it."""
         replay, positions = Replay(searches), shown_positions(searches)
         columns = {
@@ -103,13 +103,13 @@ class Ranker(Stored, kw_only=True):
         return pl.DataFrame(columns)
 
     def explain_list(
-        self, request: RankRequest, history: bytes, recommender: "Recommender | None"
+        self, request: RankRequest, history: bytes, recommender: Recommender | None
     ) -> Explanation:
         """The terms of each of ``score_list``'s scores, and a reason in words."""
         return self.scorer.explain(LiveList.of(request, history), recommender)
 
     def session_budget(
-        self, user_id: str | None, history: bytes, recommender: "Recommender | None"
+        self, user_id: str | None, history: bytes, recommender: Recommender | None
     ) -> dict[str, float | None]:
         """The budget behind the next list: 80% intervals of price and days, after ``history``."""
         probe = LiveList.of(RankRequest(session_id="", user_id=user_id, items=[]), history)

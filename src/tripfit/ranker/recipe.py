@@ -46,14 +46,14 @@ class _Lines:
     precedent: Precedent | None
 
     @classmethod
-    def fit(cls, plan: Plan, lessons: Lessons) -> "_Lines":
+    def fit(cls, plan: Plan, lessons: Lessons) -> _Lines:
         lessons = lessons.at_most(ADDITIVE_ROWS, lessons.instructive)
         choices = _choices(plan, lessons)
         design = Design(lessons.features, choices, plan.describer.named_columns)
         own = design.additive(fit_choices(design.terms, choices, design.centre, design.precision))
         return cls(own, Precedent.fit(lessons, design, choices, own) if plan.corrected else None)
 
-    def following(self, weight: float) -> "_Lines":
+    def following(self, weight: float) -> _Lines:
         followed = replace(self.precedent, weight=weight) if self.precedent and weight else None
         return _Lines(self.own, followed)
 

@@ -72,7 +72,7 @@ class Shelf(Stored, kw_only=True):
         attributes: Sequence[Attribute],
         unit: float,
         tag_names: list[str] | None = None,
-    ) -> "Shelf":
+    ) -> Shelf:
         """``catalog`` has a row per item. Its commonest tags are kept, unless some are named."""
         keys = stable_keys(catalog["item_id"])
         catalog = catalog[np.argsort(keys)]
@@ -92,7 +92,7 @@ class Shelf(Stored, kw_only=True):
             tag_names=tag_names,
         )
 
-    def updated(self, new: "Shelf") -> "Shelf":
+    def updated(self, new: Shelf) -> Shelf:
         """Whatever ``new`` says of an item, and otherwise what this says."""
         items = np.union1d(self.items, new.items)
 
@@ -104,7 +104,9 @@ class Shelf(Stored, kw_only=True):
             old, fresh = next(padded)[self.rows(items)], next(padded)[new.rows(items)]
             return np.where((fresh == blank) | np.isnan(fresh), old, fresh)
 
-        columns = map(merged, self.arrays()[1:], new.arrays()[1:], (UNKNOWN, 0, np.nan, np.nan))
+        columns = map(
+            merged, self.arrays()[1:], new.arrays()[1:], (UNKNOWN, 0, np.nan, np.nan), strict=True
+        )
         return Shelf(**ShelfArrays(items, *columns)._asdict(), tag_names=self.tag_names)
 
     def arrays(self) -> ShelfArrays:

@@ -53,9 +53,9 @@ RECORD = np.dtype(
         ("detail", "<i2"),  # of a list: 1 if the visitor sorted it
     ]
 )
-Tape = NDArray[np.void]
+type Tape = NDArray[np.void]
 #: One element of a tape. Inside a kernel its fields are attributes.
-Record = Any
+type Record = Any
 
 SHOWN, BURIED, LIST, VIEW, CLICK, BOOK, CANCEL, SEARCH, FILTER, SORT = range(10)
 KINDS: dict[Action, int] = {

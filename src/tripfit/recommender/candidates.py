@@ -57,7 +57,7 @@ class Wishes(NamedTuple):
     place: Ints
 
     @classmethod
-    def of(cls, filters: Sequence[Filters], listing: Listing) -> "Wishes":
+    def of(cls, filters: Sequence[Filters], listing: Listing) -> Wishes:
         """From each traveller's filters."""
         max_price, max_days = (
             np.array([np.inf if cap is None else min(cap, HUGE) for cap in caps], np.float32)
@@ -67,7 +67,7 @@ class Wishes(NamedTuple):
         return cls(max_price, max_days, np.array(places, np.int32))
 
     @classmethod
-    def of_queries(cls, queries: pl.DataFrame, filters: Filters, listing: Listing) -> "Wishes":
+    def of_queries(cls, queries: pl.DataFrame, filters: Filters, listing: Listing) -> Wishes:
         """Each query's own limits, which hold as well as the filters."""
         queries, common = conform(queries, QUERIES), cls.of([filters], listing)
         max_price, max_days = (
@@ -80,7 +80,7 @@ class Wishes(NamedTuple):
         clash = (own >= 0) & (common.place >= 0) & (own != common.place)
         return cls(max_price, max_days, np.where(clash, nowhere, np.maximum(own, common.place)))
 
-    def take(self, travellers: Longs | slice) -> "Wishes":
+    def take(self, travellers: Longs | slice) -> Wishes:
         return Wishes(self.max_price[travellers], self.max_days[travellers], self.place[travellers])
 
 
@@ -96,7 +96,7 @@ class Terms(NamedTuple):
     exclude: tuple[str, ...]
 
     @classmethod
-    def of(cls, filters: Filters, max_days: float = np.inf) -> "Terms":
+    def of(cls, filters: Filters, max_days: float = np.inf) -> Terms:
         today = filters.today or date.today()
         return cls(
             tags=tuple(filters.tags),

@@ -47,7 +47,7 @@ class Content(Stored, kw_only=True):
         return len(self.links)
 
     @classmethod
-    def of(cls, listing: Listing) -> "Content":
+    def of(cls, listing: Listing) -> Content:
         found = _words(listing.leads)
         words = _lexicon(found, len(listing))
         weighted = _weighted(found, words)
@@ -59,7 +59,7 @@ class Content(Stored, kw_only=True):
             links=_links(weighted, len(listing), fresh=np.ones(len(listing), bool)),
         )
 
-    def extended(self, listing: Listing, described_anew: Sequence[int] = ()) -> "Content":
+    def extended(self, listing: Listing, described_anew: Sequence[int] = ()) -> Content:
         """Place the listing's new products, and those with new words, among the others."""
         known, size = len(self), len(listing)
         fresh = np.arange(size) >= known

@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     key: int
     intent: float
 
-    def is_booking(self, other: "Entry") -> bool:
+    def is_booking(self, other: Entry) -> bool:
         """Whether both report one booking: by id or, if either has none, by item and time."""
         if self.key != UNKNOWN and other.key != UNKNOWN:
             return self.key == other.key
@@ -57,12 +57,12 @@ class Histories(NamedTuple):
     intents: Floats
 
     @classmethod
-    def of(cls, travellers: Sequence[Sequence[Entry]]) -> "Histories":
+    def of(cls, travellers: Sequence[Sequence[Entry]]) -> Histories:
         entries = [entry for own in travellers for entry in own]
         columns = zip(*entries, strict=True) if entries else [()] * len(_DTYPES)
         offsets = offsets_of(np.array([len(own) for own in travellers], np.int64))
         trained = np.full(len(travellers), UNKNOWN, np.int32)
-        return cls(offsets, trained, *map(np.array, columns, _DTYPES))
+        return cls(offsets, trained, *map(np.array, columns, _DTYPES, strict=True))
 
     @property
     def size(self) -> int:
@@ -81,19 +81,19 @@ class Histories(NamedTuple):
 
     def entries(self, traveller: int) -> list[Entry]:
         start, stop = self.offsets[traveller : traveller + 2]
-        return list(map(Entry, *(column[start:stop].tolist() for column in self[2:])))
+        return list(map(Entry, *(column[start:stop].tolist() for column in self[2:]), strict=True))
 
-    def take(self, travellers: Longs) -> "Histories":
+    def take(self, travellers: Longs) -> Histories:
         offsets, rows = runs(self.offsets[travellers], self.offsets[travellers + 1])
         return self._with(offsets, self.trained[travellers], rows)
 
-    def where(self, kept: Bools) -> "Histories":
+    def where(self, kept: Bools) -> Histories:
         """The same travellers with only some of their entries."""
         offsets = offsets_of(kept)[self.offsets]
         whole = np.diff(offsets) == np.diff(self.offsets)
         return self._with(offsets, np.where(whole, self.trained, UNKNOWN), np.flatnonzero(kept))
 
-    def _with(self, offsets: Longs, trained: Ints, rows: Longs) -> "Histories":
+    def _with(self, offsets: Longs, trained: Ints, rows: Longs) -> Histories:
         columns: list[Any] = [column[rows] for column in self[2:]]
         return Histories(offsets, trained, *columns)
 

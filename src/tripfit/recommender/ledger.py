@@ -57,7 +57,7 @@ class Ledger(Stored, kw_only=True):
         require(shapes == {(rows,)}, "columns of one length")
 
     @classmethod
-    def of(cls, bookings: pl.DataFrame, shelf: Shelf) -> "Ledger":
+    def of(cls, bookings: pl.DataFrame, shelf: Shelf) -> Ledger:
         """A booking with no price or length of its own is taken to have had the catalogue's."""
         users = Vocabulary.of(bookings["user_id"])
         rows = shelf.listing.rows_of(bookings["item_id"])
@@ -75,7 +75,7 @@ class Ledger(Stored, kw_only=True):
         return cls._of_runs(users, offsets[:-1], offsets[1:], table.height, columns)
 
     @classmethod
-    def concat(cls, parts: Sequence["Ledger"]) -> "Ledger":
+    def concat(cls, parts: Sequence[Ledger]) -> Ledger:
         """Join the ledgers of different travellers, numbering them as ``of`` would."""
         ids = pl.concat([part.users.ids for part in parts])
         order = ids.arg_sort().to_numpy()
@@ -90,7 +90,7 @@ class Ledger(Stored, kw_only=True):
     @classmethod
     def _of_runs(
         cls, users: Vocabulary, starts: Longs, stops: Longs, trained_rows: int, columns: Any
-    ) -> "Ledger":
+    ) -> Ledger:
         for name in list(_BLANKS)[1:]:
             values = columns[name]
             if (np.isnan(values) if values.dtype.kind == "f" else values == _BLANKS[name]).all():
@@ -129,7 +129,7 @@ class Ledger(Stored, kw_only=True):
                 columns[name] = np.broadcast_to(blank, self.products.shape)
         return columns
 
-    def with_bookings(self, bookings: pl.DataFrame, shelf: Shelf) -> "Ledger":
+    def with_bookings(self, bookings: pl.DataFrame, shelf: Shelf) -> Ledger:
         """Add bookings, and remove cancelled ones. Each changed history is written anew."""
         ids = Vocabulary.of(bookings["user_id"])
         cancelled = bookings["cancelled"].fill_null(False)

@@ -43,7 +43,7 @@ class Links(Stored, kw_only=True):
     @classmethod
     def of(
         cls, size: int, sources: NDArray[Any], targets: NDArray[Any], values: NDArray[Any]
-    ) -> "Links":
+    ) -> Links:
         """From a list of links in any order."""
         order = np.argsort(sources, kind="stable")
         return cls(
@@ -53,11 +53,11 @@ class Links(Stored, kw_only=True):
         )
 
     @classmethod
-    def identity(cls, size: int) -> "Links":
+    def identity(cls, size: int) -> Links:
         """Each to itself."""
         return cls.of(size, np.arange(size), np.arange(size), np.ones(size))
 
-    def grown(self, size: int) -> "Links":
+    def grown(self, size: int) -> Links:
         """With room for new products, which have no links."""
         if size == len(self):
             return self

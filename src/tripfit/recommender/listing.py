@@ -36,7 +36,7 @@ class Listing(Stored, kw_only=True):
         require(self.norms.shape == (len(self.destinations) + 1,), "a norm per destination")
 
     @classmethod
-    def of(cls, catalog: pl.DataFrame | None, booked: pl.DataFrame) -> "Listing":
+    def of(cls, catalog: pl.DataFrame | None, booked: pl.DataFrame) -> Listing:
         """List ``catalog``, and keep as retired the other items that bookings ``described``.
 
         A column that the catalogue leaves empty is taken from the bookings too.
@@ -49,7 +49,7 @@ class Listing(Stored, kw_only=True):
         table = _stack(listed.with_columns(unnumbered), retired)
         return cls._numbered(table, Vocabulary(pl.Series([], dtype=pl.String)), np.zeros(0, "f"))
 
-    def revised(self, catalog: pl.DataFrame, *, retire_others: bool = True) -> "Listing":
+    def revised(self, catalog: pl.DataFrame, *, retire_others: bool = True) -> Listing:
         """List ``catalog`` instead. Known products keep their numbers, and new ones follow them.
 
         A column that it leaves empty keeps its old values, so a file of ids and prices is enough.
@@ -64,7 +64,7 @@ class Listing(Stored, kw_only=True):
         return self._numbered(table, self.destinations, self.norms[:-1])
 
     @classmethod
-    def _numbered(cls, table: pl.DataFrame, known: Vocabulary, norms: Floats) -> "Listing":
+    def _numbered(cls, table: pl.DataFrame, known: Vocabulary, norms: Floats) -> Listing:
         key = pl.coalesce("p" + pl.col("product_id"), "i" + pl.col("item_id"))
         table = table.with_columns(pl.col("product").fill_null(pl.col("product").min().over(key)))
         first_item = pl.when(pl.col("product").is_null()).then(pl.col("item_id").min().over(key))

@@ -64,7 +64,7 @@ class Paper(Scorer, kw_only=True, tag="paper"):
     @classmethod
     def fit(
         cls, histories: Histories, stock: Stock, popular: Popular, settings: TrainSettings
-    ) -> "Paper":
+    ) -> Paper:
         usual_rating, costs = usual_rating_of(histories), _costs(stock)
         offsets, products, ratings = rated_pairs(histories, len(costs), usual_rating)
         users = owners_of(offsets).astype(np.int32)

@@ -69,7 +69,7 @@ class Demand(Stored, kw_only=True):
         require(self.total.ndim == 1 and self.total.shape == self.lately.shape, "demand by product")
 
     @classmethod
-    def of(cls, histories: Histories, size: int, end: int) -> "Demand":
+    def of(cls, histories: Histories, size: int, end: int) -> Demand:
         recent = np.flatnonzero(histories.times > max(end - LATELY, NO_TIME))
         offsets, products = histories.offsets, histories.products
 
@@ -79,7 +79,7 @@ class Demand(Stored, kw_only=True):
         lately = travellers(np.searchsorted(recent, offsets), products[recent])
         return cls(total=travellers(offsets, products), lately=lately)
 
-    def grown(self, size: int) -> "Demand":
+    def grown(self, size: int) -> Demand:
         room = (0, size - len(self.total))
         return Demand(total=np.pad(self.total, room), lately=np.pad(self.lately, room))
 
@@ -122,7 +122,7 @@ class Reasons(NamedTuple):
     @classmethod
     def choose(
         cls, clues: list[Clue], products: Ints, standings: Ints, prices: Floats, budgets: Doubles
-    ) -> "Reasons":
+    ) -> Reasons:
         """For each item listed. ``budgets`` has its traveller's low and high price, or NaN."""
         sentences, subjects = standings, products
         if clues:

@@ -71,7 +71,7 @@ class Recommender(Stored, kw_only=True):
         require_indices(self.ledger.extremes, size, "booked products", start=UNKNOWN)
 
     @classmethod
-    def fit(cls, dataset: Dataset, settings: TrainSettings) -> "Recommender":
+    def fit(cls, dataset: Dataset, settings: TrainSettings) -> Recommender:
         """Learn the model that ``settings`` names from the bookings and the catalogue."""
         if dataset.bookings is None or dataset.bookings.is_empty():
             raise DataError("There are no bookings to learn recommendations from. Give --bookings.")
@@ -81,7 +81,7 @@ class Recommender(Stored, kw_only=True):
     @classmethod
     def fit_ledger(
         cls, shelf: Shelf, ledger: Ledger, settings: TrainSettings, fit_als: FitAls = als.fit
-    ) -> "Recommender":
+    ) -> Recommender:
         """As ``fit``, for a cluster, whose workers make the ledger and solve ALS."""
         prior, demand, scorer = learn(shelf, ledger, settings, fit_als)
         return cls(shelf=shelf, ledger=ledger, prior=prior, demand=demand, scorer=scorer)
@@ -237,19 +237,19 @@ class Recommender(Stored, kw_only=True):
             return None
         return self.user_ids[found[0]], self.shelf.listing.leads["item_id"][found[1]]
 
-    def with_bookings(self, bookings: pl.DataFrame) -> "Recommender":
+    def with_bookings(self, bookings: pl.DataFrame) -> Recommender:
         """With these bookings in their travellers' histories, and the cancelled ones gone."""
         return msgspec.structs.replace(self, ledger=self.ledger.with_bookings(bookings, self.shelf))
 
-    def with_catalog(self, catalog: pl.DataFrame) -> "Recommender":
+    def with_catalog(self, catalog: pl.DataFrame) -> Recommender:
         """With today's catalogue: its prices, its new items, and none that it lacks."""
         return self._with_shelf(Shelf.of(self.shelf.listing.revised(catalog), self.shelf.content))
 
-    def with_offers(self, offers: Sequence[Offer]) -> "Recommender":
+    def with_offers(self, offers: Sequence[Offer]) -> Recommender:
         """With items re-priced, sold out or added. See ``Shelf.with_offers``."""
         return self._with_shelf(self.shelf.with_offers(offers))
 
-    def _with_shelf(self, shelf: Shelf) -> "Recommender":
+    def _with_shelf(self, shelf: Shelf) -> Recommender:
         listing = shelf.listing
         if listing is not self.shelf.listing:
             demand, scorer = self.demand.grown(len(listing)), self.scorer.grown(listing)

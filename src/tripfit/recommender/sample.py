@@ -17,13 +17,13 @@ class Sample(NamedTuple):
     keys: Longs
 
     @classmethod
-    def whole(cls, histories: Histories) -> "Sample":
+    def whole(cls, histories: Histories) -> Sample:
         return cls(histories, histories.trained.astype(np.int64) << 32)
 
-    def take(self, travellers: Longs) -> "Sample":
+    def take(self, travellers: Longs) -> Sample:
         return Sample(self.histories.take(travellers), self.keys[travellers])
 
-    def shuffled(self, seed: int) -> "Sample":
+    def shuffled(self, seed: int) -> Sample:
         """At most ``SAMPLE_SIZE`` of them, in random order."""
         return self.take(np.random.default_rng(seed).permutation(len(self.keys))[:SAMPLE_SIZE])
 

@@ -35,7 +35,7 @@ class Asking(NamedTuple):
         """Those about whom nothing is known."""
         return np.asarray(self.histories.offsets[1:] == self.histories.offsets[:-1])
 
-    def take(self, travellers: Longs) -> "Asking":
+    def take(self, travellers: Longs) -> Asking:
         return Asking(self.histories.take(travellers), self.evidence[travellers], self.repeats)
 
     def exclusions(self) -> Sparse:
@@ -65,7 +65,7 @@ class Listed(NamedTuple):
 
 
 #: Some of a ``Listed``: the traveller and the place of each.
-Cells = tuple[Longs, Longs]
+type Cells = tuple[Longs, Longs]
 
 
 class Clue(NamedTuple):

@@ -43,7 +43,7 @@ class Shelf(Stored, kw_only=True):
         require(len(self.content) == len(self.listing), "content for each product")
 
     @classmethod
-    def of(cls, listing: Listing, content: Content | None = None) -> "Shelf":
+    def of(cls, listing: Listing, content: Content | None = None) -> Shelf:
         """The catalogue's own terms. ``content``, if given, is extended to new products."""
         table = listing.table
         suppliers = Vocabulary.of(table["supplier_id"])
@@ -58,7 +58,7 @@ class Shelf(Stored, kw_only=True):
         )
 
     @cached_property
-    def catalogue_terms(self) -> "Shelf":
+    def catalogue_terms(self) -> Shelf:
         """The shelf as it was before any offer."""
         return Shelf.of(self.listing, self.content)
 
@@ -67,7 +67,7 @@ class Shelf(Stored, kw_only=True):
         """The offer behind each item that is listed only because of one."""
         return {}
 
-    def with_offers(self, offers: Sequence[Offer]) -> "Shelf":
+    def with_offers(self, offers: Sequence[Offer]) -> Shelf:
         """Each offer replaces any earlier one for its item; what it omits is the catalogue's.
 
         An offer with a ``check_in`` speaks for that departure alone, where the item has dates.
@@ -135,7 +135,7 @@ class Shelf(Stored, kw_only=True):
         lead = self.listing.offsets[self.listing.products[row]]  # a listed row, if there is one
         return any(words_of(offer)) and not self.listing.listed[lead]
 
-    def _with_items(self, offers: dict[str, Offer]) -> "Shelf":
+    def _with_items(self, offers: dict[str, Offer]) -> Shelf:
         """List these items. The rows of all others keep their order and their terms."""
         columns = {name: [getattr(it, name) for it in offers.values()] for name in _DESCRIPTION}
         items = pl.DataFrame(columns, {name: CATALOG[name] for name in _DESCRIPTION})

@@ -30,7 +30,7 @@ class Picks(NamedTuple):
     #: The fields of ``Reasons`` × items, if they were asked for.
     reasons: Ints
 
-    def by_traveller(self, count: int) -> list["Picks"]:
+    def by_traveller(self, count: int) -> list[Picks]:
         """The list of each of ``count`` travellers, who may have got none."""
         starts = np.searchsorted(self.travellers, np.arange(count + 1)).tolist()
         return [Picks._make(column[..., a:b] for column in self) for a, b in pairwise(starts)]
@@ -45,7 +45,7 @@ class Showcase:
         self._latest: dict[bool, tuple[Stock, Any]] = {}
         self._lock = Lock()
 
-    def restocked(self, shelf: Shelf) -> "Showcase":
+    def restocked(self, shelf: Shelf) -> Showcase:
         """For the same listing on other terms. Only the products that changed are laid out anew."""
         showcase = Showcase(shelf, self._scene, self._scorer, self._standings)
         showcase._latest = dict(self._latest)

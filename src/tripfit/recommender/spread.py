@@ -20,7 +20,7 @@ from tripfit.recommender.candidates import Stock
 CHOICE = 3
 
 #: The shortlists of some travellers among the products flagged, best first and padded with -1.
-Search = Callable[[Longs, Bools], Ints]
+type Search = Callable[[Longs, Bools], Ints]
 
 
 class Spread(NamedTuple):

@@ -17,8 +17,8 @@ MUTED = "#8793a0"
 OUTCOMES = {"ahead": "#0b7a5b", "level": MUTED, "behind": "#b8372b"}
 WIDTH, HEIGHT = 380, 230
 
-Rows = Sequence[Mapping[str, Any]] | pl.DataFrame
-Colours = Mapping[str, str]
+type Rows = Sequence[Mapping[str, Any]] | pl.DataFrame
+type Colours = Mapping[str, str]
 
 STYLE = {
     "font": "Helvetica, Arial, sans-serif",

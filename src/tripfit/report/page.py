@@ -42,7 +42,7 @@ class Code:
 
 
 #: A string is a paragraph, and a list of strings is bullets.
-Block = str | list[str] | Table | Figure | Code
+type Block = str | list[str] | Table | Figure | Code
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tripfit.service.metrics import Tally
 ENOUGH_BYTES = 64 << 10
 
 #: Sends a status and a body.
-Reply = Callable[[int, bytes], None]
+type Reply = Callable[[int, bytes], None]
 
 
 class Backlog:

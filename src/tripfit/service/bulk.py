@@ -3,16 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Generic, TypeVar
 
 #: So many items, events or offers are taken at once. More would gain nothing, and take memory.
 ENOUGH_ROWS = 2_000
 
-Asked = TypeVar("Asked")
-Answered = TypeVar("Answered")
 
-
-def outcomes(
+def outcomes[Asked, Answered](
     in_bulk: Callable[[list[Asked]], Iterable[Answered]], requests: list[Asked]
 ) -> Iterator[Answered | Exception]:
     """Each request's answer, or its error. None suffers for another's fault.
@@ -35,7 +31,9 @@ def outcomes(
                 yield from outcomes(in_bulk, [request])
 
 
-def in_turn(handler: Callable[[Asked], Answered], requests: list[Asked]) -> Iterator[Answered]:
+def in_turn[Asked, Answered](
+    handler: Callable[[Asked], Answered], requests: list[Asked]
+) -> Iterator[Answered]:
     """Handle all before answering any. Sending in between would empty the processor's caches."""
     answers: list[Answered] = []
     try:
@@ -49,7 +47,7 @@ def report_fault(error: Exception) -> None:
     logging.getLogger("uvicorn.error").error("A request failed", exc_info=error)
 
 
-class Gathering(Generic[Asked, Answered]):
+class Gathering[Asked, Answered]:
     """Hands ``work`` the requests of one turn of the event loop. It never waits for more."""
 
     def __init__(

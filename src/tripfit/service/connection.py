@@ -26,13 +26,13 @@ class Connection(HttpToolsProtocol):
     #: The server's own headers, which change each second, and the start of a 200 that has them.
     _success: tuple[object, bytes] = (None, b"")
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         while data:
             try:
                 self.parser.feed_data(data)
             except HttpParserUpgrade as stop:
-                data = self._without_upgrade(data[stop.args[0] :])
+                data = self._without_upgrade(bytes(data[stop.args[0] :]))
             except HttpParserError:
                 if self._is_in_backlog:
                     self.app.backlog.clear()

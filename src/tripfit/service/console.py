@@ -37,7 +37,7 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
 }
 
-Interval = dict[str, float | None]
+type Interval = dict[str, float | None]
 
 
 class Visit(Message, kw_only=True):

@@ -23,9 +23,9 @@ _MAX_DETAIL = 500
 
 encode = msgspec.json.Encoder().encode
 
-Handler = Callable[[Any], Awaitable[Any]]
+type Handler = Callable[[Any], Awaitable[Any]]
 #: Yields the answer to each of several requests, once that request has taken effect.
-BulkHandler = Callable[[list[Any]], Iterable[Any]]
+type BulkHandler = Callable[[list[Any]], Iterable[Any]]
 
 
 class Endpoint:

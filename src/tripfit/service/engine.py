@@ -37,7 +37,7 @@ from tripfit.service.answers import Budget, ListAnswer, Receipt
 from tripfit.service.completion import complete
 from tripfit.service.log_writer import LogWriter, claim_folder
 from tripfit.service.metrics import Tally
-from tripfit.service.rounds import Asked, Round, Visitor
+from tripfit.service.rounds import ListRequest, Round, Visitor
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import Snapshots
 from tripfit.service.state import State, delay_after, history
@@ -179,7 +179,7 @@ class Engine:
         self.log.close()
         self._claim.close()
 
-    def _serve(
+    def _serve[Asked: ListRequest](
         self, work: Callable[[Round[Asked]], None], requests: Sequence[Asked], degraded: bool
     ) -> Iterator[ListAnswer]:
         """Lists of different visitors are scored and logged together: all of them, or none.
@@ -200,7 +200,9 @@ class Engine:
                     self.state.add_list(served, ranked.packed)
                     self.tally.served(ranked, served.arm, degraded)
 
-    def _visitors(self, requests: Sequence[Asked], now: float) -> list[Visitor[Asked]]:
+    def _visitors[Asked: ListRequest](
+        self, requests: Sequence[Asked], now: float
+    ) -> list[Visitor[Asked]]:
         """Who asks, until a visitor comes again and must see their earlier list."""
         found: list[Visitor[Asked]] = []
         sessions, users = set(), set()

@@ -14,10 +14,10 @@ from tripfit.service.endpoint import Endpoint, encode, headers_of, problem_of
 from tripfit.service.gate import Gate, Refusal, require_size
 from tripfit.service.metrics import Tally
 
-Scope = dict[str, Any]
-Receive = Callable[[], Awaitable[Any]]
-Send = Callable[[Any], Awaitable[None]]
-Application = Callable[[Any, Any, Any], Awaitable[None]]
+type Scope = dict[str, Any]
+type Receive = Callable[[], Awaitable[Any]]
+type Send = Callable[[Any], Awaitable[None]]
+type Application = Callable[[Any, Any, Any], Awaitable[None]]
 
 
 class Front:

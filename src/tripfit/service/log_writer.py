@@ -161,7 +161,7 @@ def find_list(folder: Path, list_id: str) -> ListServed | None:
         with (folder / place.file_name).open("rb") as file:
             file.seek(place.offset)
             record = log_records.decode_record(file.readline(log_records.MAX_LINE_BYTES))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return record if isinstance(record, ListServed) and record.list_id == list_id else None
 

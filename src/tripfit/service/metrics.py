@@ -39,7 +39,7 @@ FAMILIES = {
 }
 
 #: A family's name, the suffix of the sample's, the label values, and the value.
-Sample = tuple[str, str, tuple[str, ...], float]
+type Sample = tuple[str, str, tuple[str, ...], float]
 
 
 class Tally:

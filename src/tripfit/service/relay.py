@@ -8,9 +8,10 @@ from functools import partial
 
 from tripfit.data.messages import Event, Offer, RankRequest, RecommendRequest
 from tripfit.service.answers import ListAnswer, Receipt
-from tripfit.service.bulk import Answered, Asked, Gathering, outcomes
+from tripfit.service.bulk import Gathering, outcomes
 from tripfit.service.engine import Engine
 from tripfit.service.log_writer import Unavailable
+from tripfit.service.rounds import ListRequest
 from tripfit.service.shared import Shared
 from tripfit.service.state import BOOKING, keys_of
 
@@ -56,7 +57,7 @@ class Relay:
         await self._require(())
         return await self._told(partial(map, self._engine.offer), batches)
 
-    async def _recall(self, requests: Iterable[RankRequest | RecommendRequest]) -> bool:
+    async def _recall(self, requests: Iterable[ListRequest]) -> bool:
         """Fetch what is known of the visitors, and say whether their lists will be degraded."""
         await self._shared.pull(
             {key for request in requests for key in keys_of(request.session_id, request.user_id)}
@@ -68,7 +69,7 @@ class Relay:
         if not await self._shared.pull(keys):
             raise Unavailable("Redis is down, so this could not be shared. Send it again later.")
 
-    async def _told(
+    async def _told[Asked, Answered](
         self, in_bulk: Callable[[list[Asked]], Iterable[Answered]], requests: list[Asked]
     ) -> list[Answered | Exception]:
         """The outcomes, once the other workers can know of them."""

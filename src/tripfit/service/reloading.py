@@ -16,7 +16,7 @@ from tripfit.service.engine import Contender, Engine
 from tripfit.service.settings import ServeSettings
 from tripfit.service.snapshots import SLICE
 
-Version = tuple[int, int, int] | None
+type Version = tuple[int, int, int] | None
 
 
 class ModelFiles:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -13,10 +12,10 @@ from tripfit.model.live import RankedList
 from tripfit.service.answers import ListAnswer
 from tripfit.service.log_writer import Draft
 
-Asked = TypeVar("Asked", RankRequest, RecommendRequest)
+type ListRequest = RankRequest | RecommendRequest
 
 
-class Visitor(Struct, Generic[Asked], gc=False):
+class Visitor[Asked: ListRequest](Struct, gc=False):
     """A request, and whose it is."""
 
     request: Asked
@@ -26,7 +25,7 @@ class Visitor(Struct, Generic[Asked], gc=False):
     signed_in_late: bool = False
 
 
-class Round(Generic[Asked]):
+class Round[Asked: ListRequest]:
     """A list for each of some visitors, numbered from 0. They may be added in any order."""
 
     def __init__(

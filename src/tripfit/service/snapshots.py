@@ -8,12 +8,12 @@ import asyncio
 import os
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
+from itertools import batched
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -35,9 +35,8 @@ _FRAME = struct.Struct("<IQ")  # a slice's length and checksum
 #: A draft left alone for this long is that of a process that was killed.
 _DRAFT_SECONDS = 600
 
-Element = TypeVar("Element")
 #: Writer → the place up to which its log has been applied.
-Reach = dict[str, Place]
+type Reach = dict[str, Place]
 
 
 class Slice(msgspec.Struct, omit_defaults=True):
@@ -50,11 +49,11 @@ class Slice(msgspec.Struct, omit_defaults=True):
 
 def slices(state: State, since: float = 0.0) -> Iterator[Slice]:
     """All offers, then the folders used since a time. The state may change between slices."""
-    for offers in _batches(state.offers.snapshot()):
-        yield Slice(offers=offers)
+    for offers in batched(state.offers.snapshot(), SLICE, strict=False):
+        yield Slice(offers=list(offers))
     for store in (state.bookings, state.sessions):
         # The order of a plain dict is many times quicker to copy than the order of use.
-        for keys in _batches(list(dict.keys(store.folders))):
+        for keys in batched(list(dict.keys(store.folders)), SLICE, strict=False):
             held = [(key, store.folders.get(key)) for key in keys]
             yield Slice(folders=[(key, it) for key, it in held if it and it.touched >= since])
 
@@ -122,7 +121,7 @@ class Snapshots:
                         state.store_of(key).absorb(key, folder)
         except FileNotFoundError:
             return
-        except (OSError, ValueError, struct.error):
+        except OSError, ValueError, struct.error:
             notices.warning(f"{path} is damaged. Reading the log instead, which takes longer.")
             return
         for writer, place in part.reach.items():
@@ -150,9 +149,3 @@ def _read_slice(file: BinaryIO) -> Slice:
     if xxh3_64_intdigest(body) != checksum:  # kernels read these bytes unchecked
         raise ValueError("wrong checksum")
     return msgspec.msgpack.decode(body, type=Slice)
-
-
-def _batches(elements: Iterable[Element]) -> Iterator[list[Element]]:
-    remaining = iter(elements)
-    while batch := list(islice(remaining, SLICE)):
-        yield batch

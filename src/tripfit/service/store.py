@@ -22,7 +22,7 @@ HEAD_BYTES = MOMENT_BYTES + 8
 _ENTRY_OVERHEAD = 48
 _FOLDER_OVERHEAD = 400
 
-Entries = tuple[bytes, ...]
+type Entries = tuple[bytes, ...]
 
 
 def moment(microseconds: int, step: int | None) -> bytes:

@@ -29,7 +29,7 @@ _YESTERDAY = timedelta(days=1)
 _EXPIRIES_AT_ONCE = 200
 _BYTES_PER_OFFER = 200
 
-Chore = Callable[[], Awaitable[None]]
+type Chore = Callable[[], Awaitable[None]]
 
 
 class Worker:

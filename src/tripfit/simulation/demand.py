@@ -85,7 +85,7 @@ class Trips:
     budget: np.ndarray
     days: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Trips":
+    def take(self, rows: np.ndarray) -> Trips:
         """These rows."""
         return Trips(**{name: column[rows] for name, column in vars(self).items()})
 

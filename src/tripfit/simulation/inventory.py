@@ -46,7 +46,7 @@ class Inventory:
     def __len__(self) -> int:
         return len(self.place)
 
-    def joined(self, more: "Inventory") -> "Inventory":
+    def joined(self, more: Inventory) -> Inventory:
         """These items, then ``more``."""
         names = [field.name for field in fields(self)]
         return Inventory(*(np.concatenate([getattr(self, n), getattr(more, n)]) for n in names))

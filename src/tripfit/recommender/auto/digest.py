@@ -29,7 +29,7 @@ class RatingScale(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, histories: Histories) -> "RatingScale":
+    def of(cls, histories: Histories) -> RatingScale:
         ratings = histories.ratings[~np.isnan(histories.ratings)].astype(np.float64)
         return cls(float(ratings.mean()), float(ratings.std()) or 1.0) if ratings.size else UNRATED
 
@@ -50,7 +50,7 @@ class Digest(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, histories: Histories, size: int, scale: RatingScale = UNRATED) -> "Digest":
+    def of(cls, histories: Histories, size: int, scale: RatingScale = UNRATED) -> Digest:
         """``size`` is the number of products."""
         room = len(histories.products)
         offsets, slots = np.zeros(histories.size + 1, np.int64), np.zeros(size, np.int32)

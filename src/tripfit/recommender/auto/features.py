@@ -80,7 +80,7 @@ class Profile(NamedTuple):
     absence: Floats
 
     @classmethod
-    def of(cls, signals: Signals, scene: Scene, asking: Asking) -> "Profile":
+    def of(cls, signals: Signals, scene: Scene, asking: Asking) -> Profile:
         histories = asking.histories
         digest = Digest.of(histories, len(scene.listing), signals.rating_scale)
         lengths = digest.offsets[1:] - digest.offsets[:-1]

@@ -71,10 +71,10 @@ def ease(counts: Floats, head: Longs, size: int, most: int) -> Links:
     counts[np.diag_indices(len(head))] += EASE_PENALTY + 1e-3 * travellers
     factor = spotrf(counts.T, lower=True, clean=False, overwrite_a=True)[0]
     weights = spotri(factor, lower=True, overwrite_c=True)[0].T
-    _weigh_pairs(weights, -1 / weights.diagonal())
+    _weigh_pairs(weights, -np.reciprocal(weights.diagonal()))
     np.fill_diagonal(weights, 0)
     links = _pruned(weights, head, size, most)
-    links.values /= max(np.average(weights.max(axis=1), weights=travellers), 1e-3)
+    links.values /= np.maximum(np.average(weights.max(axis=1), weights=travellers), 1e-3)
     return links
 
 

@@ -70,7 +70,7 @@ def lessons_of(parts: Sequence[Shortlists], usable: Bools) -> Lessons | None:
     some = np.hstack([p.features[:, ::every][:, p.offsets[::every] == 0] for p in parts])
     centres, spreads = some.mean(axis=1), some.std(axis=1)
     inputs = np.flatnonzero(usable & (spreads > 1e-3)).astype(np.int32)
-    centres, scales = centres[inputs], 1 / spreads[inputs]
+    centres, scales = centres[inputs], np.reciprocal(spreads[inputs])
     return Lessons(_examples(parts, inputs, centres, scales), checks, inputs, centres, scales)
 
 

@@ -21,7 +21,7 @@ FACTORS, ITERATIONS, ALS_PENALTY = 32, 8, 100.0
 LINK_WORK, FEWEST_LINKS, MOST_LINKS = 200_000_000, 32, 96
 MOST_ROUTES = 64
 #: ``als.fit``, or a function that does the same on a cluster.
-FitAls = Callable[[Longs, Ints, Floats, int, int, int, float, int], tuple[Floats, Floats]]
+type FitAls = Callable[[Longs, Ints, Floats, int, int, int, float, int], tuple[Floats, Floats]]
 
 
 class Signals(Stored, kw_only=True):
@@ -52,7 +52,7 @@ class Signals(Stored, kw_only=True):
         listing: Listing,
         settings: TrainSettings,
         fit_als: FitAls,
-    ) -> "Signals":
+    ) -> Signals:
         """Learn from a log that ends at ``end``."""
         size, n_places, places = len(listing), len(listing.destinations), listing.places
         digest, scale = Digest.of(histories, size), RatingScale.of(histories)
@@ -78,7 +78,7 @@ class Signals(Stored, kw_only=True):
             end=end,
         )
 
-    def grown(self, listing: Listing) -> "Signals":
+    def grown(self, listing: Listing) -> Signals:
         """With the blank entry for each new product and destination."""
         size, n_places = len(listing), len(listing.destinations)
         more, more_places = (0, size - len(self.ease)), (0, n_places - len(self.routes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,8 +52,6 @@ LEAST_STIFFNESS = 5.0
 #: The spread of each feature is measured on about so many choices.
 SPREAD_ON = 500
 
-Result = TypeVar("Result")
-
 
 class Material(NamedTuple):
     """What ``auto`` is trained on."""
@@ -91,8 +89,8 @@ def fit_auto(material: Material, settings: TrainSettings, fit_als: FitAls) -> Au
         least_gain = float(np.interp(log.histories.size, TRAVELLERS, LEAST_GAIN))
         refine = partial(fit_refiner, least_gain=least_gain, seed=settings.seed)
         # A network learns on one thread, so the two learn side by side.
-        refiners = parallel_map(refine, map(examination.lessons, staged, tasks))
-        weights = list(map(examination.calibrate, staged, refiners, tasks))
+        refiners = parallel_map(refine, map(examination.lessons, staged, tasks, strict=True))
+        weights = list(map(examination.calibrate, staged, refiners, tasks, strict=True))
         advance(1)
     return Auto(signals=final, fresh=weights[0], again=weights[-1], features=list(f.NAMES))
 
@@ -168,7 +166,7 @@ class _Examination:
         return weights
 
 
-def _each(
+def _each[Result](
     ask: Callable[[Trial, Stage], Result],
     stages: list[Stage],
     trials: list[Trial],

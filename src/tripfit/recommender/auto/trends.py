@@ -59,7 +59,7 @@ class Tally(NamedTuple):
     @classmethod
     def of(
         cls, histories: Histories, digest: Digest, size: int, end: int, scale: RatingScale
-    ) -> "Tally":
+    ) -> Tally:
         days = np.arange(OLDEST + 1)
         fading = [0.5 ** (days / life) for life in HALF_LIVES]
         last_years = (days > YEAR / 2) * 0.5 ** (days / YEAR)
@@ -140,7 +140,7 @@ def _add_up(
 
 
 def _relative(counts: Doubles, smoothing: float = 0.5) -> Doubles:
-    mean = counts.sum() / max(np.count_nonzero(counts), 1)
+    mean = counts.sum() / max(int(np.count_nonzero(counts)), 1)
     return np.asarray(np.log((counts + smoothing) / (mean + smoothing)))
 
 

@@ -41,7 +41,7 @@ class Stage(NamedTuple):
     packed: Packed
 
     @classmethod
-    def of(cls, signals: Signals, weights: Weights, scene: Scene, stock: Stock) -> "Stage":
+    def of(cls, signals: Signals, weights: Weights, scene: Scene, stock: Stock) -> Stage:
         """Where there are no destinations, arbitrary parts of the catalogue stand in for them."""
         if not len(scene.listing.destinations):
             stock = stock._replace(places=np.arange(len(stock.places), dtype=np.int32) % PARTS)
@@ -64,7 +64,7 @@ class Trial(NamedTuple):
     @classmethod
     def of(
         cls, sample: Sample, scene: Scene, fold: Fold, returning: bool, repeats: bool, most: int
-    ) -> "Trial":
+    ) -> Trial:
         """Up to ``most`` travellers with a hidden booking, and a known one if ``returning``."""
         everyone, known = sample.histories, fold.known(sample)
         hidden = np.flatnonzero(~known)
@@ -86,11 +86,11 @@ class Trial(NamedTuple):
     def size(self) -> int:
         return len(self.answers)
 
-    def take(self, travellers: Longs) -> "Trial":
+    def take(self, travellers: Longs) -> Trial:
         answers, shares = self.answers[travellers], self.shares[travellers]
         return Trial(self.asking.take(travellers), answers, shares, self.keys[travellers])
 
-    def pieces(self, share: float) -> list["Trial"]:
+    def pieces(self, share: float) -> list[Trial]:
         """This share of the travellers, who are in random order."""
         count = int(np.ceil(self.size * min(share, 1)))
         return [self.take(np.arange(*span)) for span in spans(count, PIECE)]
@@ -168,4 +168,5 @@ def _answers(future: Histories, size: int) -> tuple[Ints, Floats]:
     shares = np.zeros(answers.shape, np.float32)
     answers[cells] = future.products[rows[kept]]
     shares[cells] = LATER ** (occasions - occasions[firsts])[kept]
-    return answers, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    return answers, shares

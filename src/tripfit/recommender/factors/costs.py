@@ -20,7 +20,7 @@ class CostScale(Stored):
         require(self.lowest.shape == self.span.shape == self.typical.shape == (2,), "two costs")
 
     @classmethod
-    def fit(cls, costs: ArrayLike) -> "CostScale":
+    def fit(cls, costs: ArrayLike) -> CostScale:
         lowest, span, typical = np.full(2, np.nan), np.zeros(2), np.zeros(2)
         for axis, values in enumerate(plain(costs, np.float64, -1, 2).T):
             known = values[np.isfinite(values)]

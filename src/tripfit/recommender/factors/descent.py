@@ -51,7 +51,7 @@ class Side(NamedTuple):
     extras: Floats
 
     @classmethod
-    def of(cls, factors: Floats, costs: Floats, penalties: Floats | float) -> "Side":
+    def of(cls, factors: Floats, costs: Floats, penalties: Floats | float) -> Side:
         extras = np.zeros((len(factors), EXTRAS), np.float32)
         extras[:, :PENALTY], extras[:, PENALTY] = costs, penalties
         return cls(factors, extras)
@@ -69,7 +69,7 @@ class Examples(NamedTuple):
     targets: Floats
 
     @classmethod
-    def with_room_for(cls, count: int) -> "Examples":
+    def with_room_for(cls, count: int) -> Examples:
         size = count + 2 * BATCH
         return cls(np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.float32))
 

@@ -64,8 +64,8 @@ class FactorModel(Stored):
         n_users: int,
         n_items: int,
         settings: TrainSettings,
-        on_epoch: Callable[[int, "FactorModel"], object] | None = None,
-    ) -> "FactorModel":
+        on_epoch: Callable[[int, FactorModel], object] | None = None,
+    ) -> FactorModel:
         """Learn from one rating for each distinct pair, in any order.
 
         ``on_epoch`` gets each epoch's number, from 1, and the model so far.
@@ -85,7 +85,7 @@ class FactorModel(Stored):
         return cls._from_trainer(trainer, scale)
 
     @classmethod
-    def _from_trainer(cls, trainer: Trainer, scale: CostScale) -> "FactorModel":
+    def _from_trainer(cls, trainer: Trainer, scale: CostScale) -> FactorModel:
         recipe, seen = trainer.recipe, trainer.user_pairs > 0
         factors, points = trainer.users.unpacked(recipe.factors)
         average_factors, average_point = (

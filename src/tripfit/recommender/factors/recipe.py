@@ -66,7 +66,7 @@ class Recipe(Stored):
         require(counts and self.cost_variance > 0, "possible training settings")
 
     @classmethod
-    def of(cls, settings: TrainSettings, ratings: Floats) -> "Recipe":
+    def of(cls, settings: TrainSettings, ratings: Floats) -> Recipe:
         if settings.model not in _MODELS:
             raise SettingsError(f"{settings.model!r} is none of svd, pmf, cpmf and gcpmf.")
         if not len(ratings):
