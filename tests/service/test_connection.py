@@ -117,6 +117,13 @@ def test_what_is_no_request_ends_the_connection_after_earlier_replies(
     assert b"200 OK" not in wire.read()
 
 
+@pytest.mark.parametrize("manner", [(), ("Connection: close",)])
+def test_a_request_for_two_hosts_is_refused_however_it_comes(client, connect, items, manner):
+    wire = connect(client)
+    wire.send(request("rank", "Host: localhost", *manner, session_id="s", items=items))
+    assert wire.readline().startswith(b"HTTP/1.1 400")
+
+
 def test_a_chunked_body_is_read(client, items):
     body = msgspec.json.encode({"session_id": "s", "items": items})
     headers = {"content-type": "application/json"}

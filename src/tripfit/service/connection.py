@@ -48,8 +48,8 @@ class Connection(HttpToolsProtocol):
             self.app.backlog.clear()
         self._last_active = perf_counter()
         self._body: list[bytes] = []
-        if self._is_ordinary():
-            self._endpoint = self.app.shortcut(self.url, dict(self.headers))
+        if self._is_ordinary(headers := dict(self.headers)):
+            self._endpoint = self.app.shortcut(self.url, headers)
         if self._endpoint is None:
             super().on_headers_complete()
 
@@ -96,13 +96,16 @@ class Connection(HttpToolsProtocol):
         headers = _lines(header for header in self.headers if header[0] != b"upgrade")
         return b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, headers, rest)
 
-    def _is_ordinary(self) -> bool:
+    def _is_ordinary(self, headers: dict[bytes, bytes]) -> bool:
         """Whether this is a POST whose reply can simply be written, with no more said."""
         parser = self.parser
         return (
             parser.get_method() == b"POST"
             and parser.should_keep_alive()
             and parser.get_http_version() == "1.1"
+            # uvicorn refuses a request that has no Host, or several.
+            and b"host" in headers
+            and len(headers) == len(self.headers)
             and not (self.expect_100_continue or self.flow.write_paused)
             and (self.cycle is None or self.cycle.response_complete)
         )
