@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WHEEL_PYTHON ?= $(PYTHON)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
@@ -14,14 +15,14 @@ demo: $(VENV)/has-product $(VENV)/kernels-fresh ## Simulate a market, train, rec
 test: $(VENV)/has-test $(VENV)/kernels-fresh ## Run the tests
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-test-wheel: | $(BIN)/python ## Install a wheel, with no compiler, in a clean place, and run the demo there
+test-wheel: ## Install a wheel, with no compiler, in a clean place, and run the demo there
 	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$place" .; \
-	$(PYTHON) -m venv "$$place/venv"; \
+	$(WHEEL_PYTHON) -m venv "$$place/venv"; \
+	"$$place/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$$place" .; \
 	"$$place/venv/bin/pip" install --quiet --only-binary :all: -c constraints.txt "$$place"/*.whl; \
 	cd "$$place"; venv/bin/tripfit demo; test -s tripfit-demo/report.html
 
-lint: $(VENV)/has-test $(VENV)/has-lint ## Check style, types and the direction of imports
+lint: $(VENV)/has-lint ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -39,6 +40,9 @@ constraints: ## Pin the newest versions that resolve together (needs uv)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Two installs into one environment must not run at once.
+$(VENV)/has-lint: | $(VENV)/has-test
 
 $(VENV)/has-product: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .

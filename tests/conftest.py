@@ -12,6 +12,8 @@ from tripfit.cli.app import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# Some tests import LightGBM before tripfit can ask for this, and spinning workers stall each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture(scope="session")
