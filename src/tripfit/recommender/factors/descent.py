@@ -184,12 +184,14 @@ def _step(
     for lane in range(count):
         user, item, slope = who[lane], what[lane], scratch[_SLOPES + lane]
         own, asked = pointer(users.extras, user * EXTRAS), pointer(items.extras, item * EXTRAS)
-        u, v = load(users.factors, user * size, width), load(items.factors, item * size, width)
-        kept = one - user_rate * own[PENALTY]
-        store(users.factors, user * size, fma(v, -user_rate * slope, u * kept))
-        if item_rate:
-            kept = one - item_rate * asked[PENALTY]
-            store(items.factors, item * size, fma(u, -item_rate * slope, v * kept))
+        user_row = pointer(users.factors, user * size)
+        item_row = pointer(items.factors, item * size)
+        user_kept, item_kept = one - user_rate * own[PENALTY], one - item_rate * asked[PENALTY]
+        for at in range(0, size, LANES):  # Two long rows would not fit in AVX2's registers.
+            u, v = load(user_row, at, LANES), load(item_row, at, LANES)
+            store(user_row, at, fma(v, -user_rate * slope, u * user_kept))
+            if item_rate:
+                store(item_row, at, fma(u, -item_rate * slope, v * item_kept))
         cost = fma(load(scratch, _GAPS + 2 * lane, 2), scratch[_PULLS + lane], load(own, 0, 2))
         cost = select(cost > 0, cost, 0)
         store(own, 0, select(cost < 1, cost, 1))
