@@ -1,5 +1,6 @@
 """The routes, their limits, and who is let in."""
 
+import signal
 from urllib.parse import quote
 
 import pytest
@@ -164,6 +165,15 @@ def test_serving_keeps_to_the_thread_limit_and_restores_the_callers(model_file, 
     server.serve(model_file, ServeSettings(port=0, log=str(log), threads=1))
     assert set(during) == {1}
     assert pools() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_at_the_moment_of_starting_is_orderly(model_file, log, monkeypatch, stop):
+    handler = signal.getsignal(stop)
+    monkeypatch.setattr(server, "_announce", lambda *_: signal.raise_signal(stop))
+    server.serve(model_file, ServeSettings(port=0, log=str(log)))
+    assert signal.getsignal(stop) == handler
+    assert any(log.glob(".state/*.snapshot*"))
 
 
 def test_a_taken_port_is_a_plain_error(model_file, client, capsys):

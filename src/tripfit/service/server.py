@@ -9,7 +9,7 @@ import socket
 import sys
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,13 +59,14 @@ def serve(
                 _check_for_workers(model, settings)
                 board = Path(stack.enter_context(TemporaryDirectory(prefix="tripfit-")))
                 config = server_config(partial(_spawned_app, model, settings, board), settings)
+        run: Callable[[], None]
+        if settings.workers == 1:
+            run = partial(stack.enter_context(_stoppable(config)).run, [listener])
+        else:
+            run = Multiprocess(config, [listener]).run
         listener.listen(config.backlog)
         _announce(model, listener, open_console)
-        if settings.workers == 1:
-            with _ending_quietly():
-                uvicorn.Server(config).run([listener])
-        else:
-            Multiprocess(config, [listener]).run()
+        run()
 
 
 def server_config(factory: Callable[[], Front], settings: ServeSettings) -> uvicorn.Config:
@@ -140,16 +141,15 @@ def _announce(model: Path, listener: socket.socket, open_console: bool) -> None:
 
 
 @contextmanager
-def _ending_quietly() -> Iterator[None]:
-    """Uvicorn raises the signal again after its shutdown. Being asked to stop is no failure."""
-    handler, interval = (
-        signal.signal(signal.SIGTERM, signal.default_int_handler),
-        sys.getswitchinterval(),
-    )
-    sys.setswitchinterval(SWITCH_SECONDS)
-    try:
-        with suppress(KeyboardInterrupt):
-            yield
-    finally:
-        signal.signal(signal.SIGTERM, handler)
-        sys.setswitchinterval(interval)
+def _stoppable(config: uvicorn.Config) -> Iterator[uvicorn.Server]:
+    """A server that a signal ends in good order, even before it runs.
+
+    Uvicorn raises the signal again after its shutdown, but being asked to stop is no failure.
+    """
+    server = uvicorn.Server(config)
+    with ExitStack() as restore:
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            restore.callback(signal.signal, stop, signal.signal(stop, server.handle_exit))
+        restore.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
+        yield server
