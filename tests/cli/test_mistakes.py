@@ -52,3 +52,12 @@ def test_a_setting_that_training_will_not_read_is_named(run, years, tmp_path, op
     training = ("train", "--bookings", years[0], "--out", tmp_path / "model")
     assert "does not use" not in run(*training).err
     assert notice in run(*training, *options).err
+
+
+def test_a_terminal_that_lacks_a_letter_shows_its_code(run, tmp_path, monkeypatch):
+    bookings = tmp_path / "bookings.csv"
+    bookings.write_text("User Id,item_id\nu1,Zürich\n", encoding="utf-8")
+    with (tmp_path / "shown").open("w", encoding="ascii") as terminal:
+        monkeypatch.setattr("sys.stdout", terminal)
+        assert run("check", "--bookings", bookings).status == 0
+    assert r"Z\xfcrich" in (tmp_path / "shown").read_text()

@@ -1,5 +1,6 @@
 """The ``tripfit`` program: its commands, and what happens when one cannot go on."""
 
+import io
 import os
 import sys
 import threading
@@ -83,6 +84,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input gives a message and exit status 2, never a traceback."""
     from tripfit.cli.terminal import reporting, say
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As on standard error: no letter is fatal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with reporting():
             _as_switches(typer.main.get_command(app))(arguments, prog_name="tripfit")
