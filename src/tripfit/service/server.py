@@ -50,20 +50,18 @@ def serve(
             f"{TOKEN_VARIABLE} to a long random secret first, or keep --host 127.0.0.1."
         )
     model = Path(model_path)
+    run: Callable[[], None]
     with limit_threads(settings.threads), _bound(settings) as listener, ExitStack() as stack:
         with task("Loading the model and the log's tail"):
             if settings.workers == 1:
                 app = create_app(model, settings)
                 config = server_config(lambda: app, settings)
+                run = partial(stack.enter_context(_stoppable(config)).run, [listener])
             else:
                 _check_for_workers(model, settings)
                 board = Path(stack.enter_context(TemporaryDirectory(prefix="tripfit-")))
                 config = server_config(partial(_spawned_app, model, settings, board), settings)
-        run: Callable[[], None]
-        if settings.workers == 1:
-            run = partial(stack.enter_context(_stoppable(config)).run, [listener])
-        else:
-            run = Multiprocess(config, [listener]).run
+                run = Multiprocess(config, [listener]).run
         listener.listen(config.backlog)
         _announce(model, listener, open_console)
         run()
