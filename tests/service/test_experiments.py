@@ -111,3 +111,22 @@ def test_recommendations_are_not_estimated_as_if_the_ranker_ordered_them(
     assert (found.lists, found.intervals["change"].value) == (40, 0)
     assert "40 lists of recommendations are left out." in found.notes
     assert tripfit.estimate_frontier(model, log).lists == 40
+
+
+def test_a_click_does_not_decide_whether_a_recent_list_counts(start, items, log, clock):
+    engine = start(arms=ARMS)
+
+    def half_click(names):
+        for name in names:
+            list_id = rank(engine, items, str(name)).list_id
+            if name % 2:
+                engine.record([event("click", items[0], list_id=list_id)])
+
+    half_click(range(200))
+    with pytest.raises(DataError, match="known clicks"):
+        tripfit.estimate_ab(log)
+    finish(engine, clock)
+    before = tripfit.estimate_ab(log)
+    half_click(range(200, 400))
+    for name, arm in tripfit.estimate_ab(log).arms.items():
+        assert arm.outcomes["clicks"].value == before.arms[name].outcomes["clicks"].value < 1

@@ -20,7 +20,17 @@ from tripfit.data.log_tables import (
 )
 from tripfit.data.messages import EPOCH, MICROSECOND, Event
 from tripfit.data.outcomes import known_user, link_to_lists, link_to_users_lists
-from tripfit.data.tables import ACTIONS, BOOKINGS, IMPRESSIONS, LISTS, WHEN, Deal, Searches, conform
+from tripfit.data.tables import (
+    ACTIONS,
+    BOOKINGS,
+    IMPRESSIONS,
+    LISTS,
+    SERVINGS,
+    WHEN,
+    Deal,
+    Searches,
+    conform,
+)
 from tripfit.progress import notices, task
 
 #: A list with no click yet, served this shortly before the log ends, may still get one.
@@ -230,8 +240,9 @@ def _searches(
     outcomes = _outcomes(lists, impressions, events, gathered.booking_window)
     age = pl.lit(gathered.end) - pl.min_horizontal("timestamp", "at")
     has_click = pl.col("list_id").is_in(outcomes.filter("clicked")["list_id"].implode())
+    is_recent = pl.col("list_id").is_in(lists.filter(age < CLICK_WINDOW)["list_id"].implode())
     lists = lists.with_columns(
-        labelled=has_click | (age >= CLICK_WINDOW),
+        labelled=has_click | ~is_recent,
         settled=age >= gathered.booking_window,
         randomised=False,
     ).drop("at")
@@ -241,7 +252,7 @@ def _searches(
     impressions = impressions.with_columns(
         pl.coalesce(outcomes[label], pl.when(known[label]).then(False)) for label in known.columns
     )
-    servings = pl.concat(gathered.servings)
+    servings = pl.concat(gathered.servings).with_columns(is_recent=is_recent).select(*SERVINGS)
     return Searches(lists, impressions, events.select(*ACTIONS), servings, gathered.deals)
 
 

@@ -13,6 +13,7 @@ from tripfit.data.messages import MAX_ATTRIBUTES, Attributes, Event, as_text
 from tripfit.data.tables import ACTIONS, IMPRESSIONS, LISTS, SERVINGS, TIMESTAMP
 from tripfit.progress import notices
 
+_SERVING_FIELDS = ("list_id", "at", "route", "signed_in_late")
 _LIST_FIELDS = (
     *("list_id", "session_id", "user_id", "timestamp", "step"),
     *("check_in", "sort", "steered", "arm"),
@@ -88,11 +89,9 @@ def list_rows(served: Sequence[ListServed]) -> pl.DataFrame:
 
 def serving_rows(served: Sequence[ListServed], deals: Sequence[tuple[int, bool]]) -> pl.DataFrame:
     """A row for each list. ``deals`` has its deal's number, and whether sign-ins were marked."""
-    own = _fields(served, {name: kind for name, kind in SERVINGS.items() if name != "deal"})
+    own = _fields(served, {name: SERVINGS[name] for name in _SERVING_FIELDS})
     dealt = pl.DataFrame(deals, {"deal": SERVINGS["deal"], "marked": pl.Boolean}, orient="row")
-    return (
-        own.hstack(dealt).with_columns(pl.when("marked").then("signed_in_late")).select(*SERVINGS)
-    )
+    return own.hstack(dealt).with_columns(pl.when("marked").then("signed_in_late")).drop("marked")
 
 
 def impression_rows(served: Sequence[ListServed]) -> pl.DataFrame:

@@ -87,6 +87,7 @@ SERVINGS = pl.Schema(
         "route": pl.String(),  # rank or recommend
         "deal": pl.Int32(),  # an index into ``Searches.deals``
         "signed_in_late": pl.Boolean(),  # its arm is its session's; null if the log cannot say
+        "is_recent": pl.Boolean(),  # a first click may still come
     }
 )
 

@@ -105,9 +105,13 @@ def amount(outcome: Outcome, policy: Policy, *, expected: bool = False) -> pl.Ex
     return {"clicks": clicks, "bookings": bookings, "revenue": revenue}[outcome]
 
 
-def known(outcome: Outcome) -> pl.Expr:
-    """Whether a list is old enough for the outcome to be known."""
-    clicks = pl.col("labelled").fill_null(False)
+def known(searches: Searches, outcome: Outcome) -> pl.Expr:
+    """Whether a list is old enough for the outcome to be known.
+
+    A recent list is labelled only if it has a click, so counting those would overstate clicks.
+    """
+    recent = searches.servings.filter("is_recent")["list_id"].implode()
+    clicks = pl.col("labelled").fill_null(False) & ~pl.col("list_id").is_in(recent)
     return clicks if outcome == "clicks" else clicks & pl.col("settled").fill_null(False)
 
 
@@ -131,5 +135,6 @@ def unknown_outcome(outcome: Outcome) -> DataError:
     """The error for a log that says nothing of the outcome."""
     return DataError(
         f"No list in the log has known {outcome}. It needs clicked and booked columns; in the "
-        "service's log, bookings are known once the booking window has passed."
+        "service's log, clicks are known once it has gone on for a minute, and bookings once the "
+        "booking window has passed."
     )

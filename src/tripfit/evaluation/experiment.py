@@ -110,7 +110,7 @@ def estimate_ab(
     searches = log if isinstance(log, Searches) else read_searches(log, settings.reading)
     shown = searches.impressions if model is None else model.listed.complete(searches.impressions)
     lists, deal = lists_of(searches, experiment)
-    lists = with_outcomes(lists, shown, settings.policy)
+    lists = with_outcomes(lists, searches, shown, settings.policy)
     visitors = by_visitor(lists)
     plan = _planned_shares(visitors, shares or deal.shares)
     control = control or ("control" if "control" in plan else next(iter(plan)))

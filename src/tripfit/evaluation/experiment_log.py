@@ -84,7 +84,9 @@ def _latest(tests: Mapping[int, Deal], name: str | None) -> tuple[int, Deal]:
     )
 
 
-def with_outcomes(lists: pl.DataFrame, impressions: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+def with_outcomes(
+    lists: pl.DataFrame, searches: Searches, impressions: pl.DataFrame, policy: Policy
+) -> pl.DataFrame:
     """The lists with a column for each outcome. One that is not known yet is null."""
     rows = impressions.join(lists, on="list_id", how="semi", maintain_order="left")
     unpaid = pl.col("booked") & pl.col("margin").is_null() & (not policy.commission)
@@ -97,7 +99,7 @@ def with_outcomes(lists: pl.DataFrame, impressions: pl.DataFrame, policy: Policy
         shared.amount(outcome, policy).sum().alias(outcome) for outcome in OUTCOMES
     )
     return lists.join(totals, on="list_id", maintain_order="left").with_columns(
-        pl.when(shared.known(outcome)).then(outcome) for outcome in OUTCOMES
+        pl.when(shared.known(searches, outcome)).then(outcome) for outcome in OUTCOMES
     )
 
 

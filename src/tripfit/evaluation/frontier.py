@@ -129,8 +129,8 @@ def _scored_sample(model: Model, searches: Searches) -> tuple[pl.DataFrame, list
         searches,
         visitor=shared.visitors(),
         nightly=pl.col("nightly"),
-        clicks_known=shared.known("clicks"),
-        revenue_known=shared.known("revenue"),
+        clicks_known=shared.known(searches, "clicks"),
+        revenue_known=shared.known(searches, "revenue"),
     )
     if by_visitors := ranked.height - len(ids):
         notes.append(f"{by_visitors:,} lists that their visitors sorted are left out.")

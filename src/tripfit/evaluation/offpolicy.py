@@ -130,7 +130,7 @@ def estimate_policy(
         rows,
         searches,
         visitor=shared.visitors(),
-        known=shared.known(outcome),
+        known=shared.known(searches, outcome),
         keep_order=pl.col("sort").is_not_null(),
     )
     rows = _shown(shared.only_known(rows, outcome))
